@@ -1,0 +1,1 @@
+"""Stage one: Gaussian-mixture HMRF-EM."""

@@ -1,0 +1,1 @@
+"""Stage two: one level-set evolution, and one file per energy."""

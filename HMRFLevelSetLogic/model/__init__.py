@@ -1,0 +1,1 @@
+"""The global model: classes, mixed voxels and the bias field."""

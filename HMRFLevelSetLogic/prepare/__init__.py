@@ -1,0 +1,1 @@
+"""What is measured before the fit: usable voxels, a sample, noise and blur."""

@@ -1,0 +1,135 @@
+"""What a run returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .errors import InputError
+from .grid import EVERYWHERE, Grid, Region, Voxels
+from .settings import Settings
+
+DEPTH_STEPS = 100  # steps of `Maps.depth` in one voxel
+
+
+class Maps(NamedTuple):
+    """The result in four bytes a voxel, indexed z, y, x."""
+
+    labels: Voxels  # 0 where not segmented
+    rival: Voxels  # the label across the nearest boundary
+    depth: Voxels  # distance to that boundary, in 1/DEPTH_STEPS of the finest spacing, from 1 to 255
+    share: Voxels  # the part of the voxel that `rival` fills, in 255ths
+
+
+@dataclass(frozen=True)
+class TissueClass:
+    """One class. `mean` and `sd` describe the corrected intensity of its pure voxels."""
+
+    label: int
+    name: str
+    color: tuple[float, float, float]
+    terminology: str
+    mean: float
+    sd: float
+    voxels: int
+    volume_mm3: float
+    fraction_volume_mm3: float
+
+
+class Flag(NamedTuple):
+    """A reason to look at the result before using it."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How one stage went. `energy` holds one value for each update of the global model."""
+
+    name: str
+    iterations: int
+    converged: bool
+    stopped_because: str
+    energy: tuple[float, ...]
+
+
+class Histogram(NamedTuple):
+    """Corrected intensities of the segmented voxels, scaled up from the sample, and each class's fitted curve."""
+
+    centres: np.ndarray
+    counts: np.ndarray
+    fitted: np.ndarray  # classes × bins
+
+
+@dataclass(frozen=True)
+class Result:
+    """A segmentation. Whole volumes have the input's shape; a `region` of three slices gives that 3D part alone."""
+
+    settings: Settings  # with the values that were set from the data filled in
+    grid: Grid
+    classes: tuple[TissueClass, ...]
+    warnings: list[Flag]
+    stages: tuple[Stage, ...]
+    timings: dict[str, float]
+    noise: float
+    histogram: Histogram = field(repr=False)
+    scan: Voxels = field(repr=False)  # the input itself, as 3D; not a copy
+    maps: Maps = field(repr=False)
+    input_shape: tuple[int, ...] = field(repr=False)
+    bias_in: Callable[[Region], np.ndarray] | None = field(repr=False)  # None without a field
+    posteriors_in: Callable[[int, Region], np.ndarray] = field(repr=False)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._shaped(self.maps.labels[EVERYWHERE], None)
+
+    @cached_property
+    def bias(self) -> np.ndarray | None:
+        """The field, or None. A multiplicative one averages 1 over the segmented voxels, an additive one 0."""
+        return None if self.bias_in is None else self._shaped(self.bias_in(EVERYWHERE), None)
+
+    @cached_property
+    def corrected(self) -> np.ndarray:
+        return self._shaped(self.corrected_in(EVERYWHERE), None)
+
+    def corrected_in(self, region: Region) -> np.ndarray:
+        scan = self.scan[region].astype(np.float32)
+        if self.bias_in is None:
+            return scan
+        remove = np.subtract if self.settings.bias == "additive" else np.divide
+        return remove(scan, self.bias_in(region), out=scan)
+
+    def find(self, key: int | str) -> TissueClass:
+        """The class with this label or name."""
+        wanted = str(key).strip().casefold()
+        for naming in (lambda each: str(each.label), lambda each: each.name.casefold()):
+            for each in self.classes:
+                if naming(each) == wanted:
+                    return each
+        known = ", ".join(f"{each.label} ({each.name})" for each in self.classes)
+        raise InputError(f"there is no class {key!r}; the classes are {known}")
+
+    def level_set(self, key: int | str, region: Region | None = None) -> np.ndarray:
+        """Signed distance to the class's boundary in voxels: positive inside, never 0, and flat beyond the band."""
+        part = region or EVERYWHERE
+        depth = self.maps.depth[part] * np.float32(1 / DEPTH_STEPS)
+        return self._shaped(np.negative(depth, out=depth, where=self.maps.labels[part] != self.find(key).label), region)
+
+    def fraction(self, key: int | str, region: Region | None = None) -> np.ndarray:
+        """The share of each voxel that the class fills. Shares sum to one in every segmented voxel."""
+        part, label = region or EVERYWHERE, self.find(key).label
+        share = self.maps.share[part]
+        own = (self.maps.labels[part] == label) * (255 - share) + (self.maps.rival[part] == label) * share
+        return self._shaped(own / np.float32(255), region)
+
+    def probability(self, key: int | str, region: Region | None = None) -> np.ndarray:
+        """The posterior of the class, given the voxel's intensity and its neighbours' final labels."""
+        return self._shaped(self.posteriors_in(self.find(key).label, region or EVERYWHERE), region)
+
+    def _shaped(self, values: np.ndarray, region: Region | None) -> np.ndarray:
+        return values if region else values.reshape(self.input_shape)

@@ -1,0 +1,1 @@
+"""How work is divided: blocks, cohorts and clusters."""
