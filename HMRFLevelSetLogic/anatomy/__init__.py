@@ -1,0 +1,1 @@
+"""What the presets know about heads and bodies."""
