@@ -1,0 +1,147 @@
+"""How well one labelling agrees with another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..errors import InputError
+from ..grid import Grid
+
+MAX_LABELS = 1000
+
+
+class Score(NamedTuple):
+    """One class against all the rest. The first four run from 0 to 1. A figure that is undefined is NaN."""
+
+    label: int
+    accuracy: float
+    precision: float
+    recall: float
+    dice: float
+    mean_surface_distance_mm: float
+    surface_distance_95_mm: float
+    volume_error_percent: float
+
+
+def evaluate(
+    labels: Any, truth: Any, spacing: Sequence[float] | Grid | None = None, *, mask: Any = None
+) -> tuple[Score, ...]:
+    """Scores each label other than 0 that either volume holds, over all voxels or those where `mask` is not zero.
+
+    The volumes are arrays on one grid, whose `spacing` follows their axes, or SimpleITK images, which are compared
+    on the grid of `truth`. A class's surface is the set of faces between its voxels and others, and the distances
+    from each surface to the other are pooled, weighted by the faces' areas.
+    """
+    if hasattr(truth, "GetDirection"):
+        spacing = Grid.of_image(truth) if spacing is None else spacing
+    labels, mask, truth = (_on_grid_of(each, truth) for each in (labels, mask, truth))
+    for name, volume in (("labels", labels), ("mask", mask)):
+        if volume is not None and volume.shape != truth.shape:
+            raise InputError(f"the shape of the {name} is {volume.shape}, but that of the truth is {truth.shape}")
+    if truth.ndim not in (2, 3) or not truth.size:
+        raise InputError(f"labels must have 2 or 3 dimensions, not the shape {truth.shape}")
+    steps = _steps(spacing, truth.ndim)
+    shape = (1, *truth.shape)[-3:]
+    judged = np.ones(shape, bool) if mask is None else mask.reshape(shape) != 0
+    if not (total := np.count_nonzero(judged)):
+        raise InputError("the mask is empty")
+
+    volumes = _whole_numbers(labels.reshape(shape), "labels"), _whole_numbers(truth.reshape(shape), "truth")
+    found_sizes, true_sizes = (_sizes(each[judged]) for each in volumes)
+    shared_sizes = _sizes(volumes[1][judged & (volumes[0] == volumes[1])])
+    present = sorted((found_sizes.keys() | true_sizes.keys()) - {0})
+    if not 0 < len(present) <= MAX_LABELS:
+        raise InputError(f"the volumes hold {len(present)} labels, not 1 to {MAX_LABELS}; are both label maps?")
+    faces = [_faces(each, judged) for each in volumes]
+
+    scores = []
+    for label in present:
+        found, true, shared = (sizes.get(label, 0) for sizes in (found_sizes, true_sizes, shared_sizes))
+        scores.append(
+            Score(
+                label,
+                1 - (found + true - 2 * shared) / total,
+                _ratio(shared, found),
+                _ratio(shared, true),
+                _ratio(2 * shared, found + true),
+                *_surface_distances([places[owners == label] for places, owners in faces], shape, steps),
+                100 * _ratio(found - true, true),
+            )
+        )
+    return tuple(scores)
+
+
+def _on_grid_of(volume: Any, truth: Any) -> Any:
+    if not hasattr(volume, "GetDirection"):
+        return None if volume is None else np.asarray(volume)
+    import SimpleITK as sitk
+
+    if volume is not truth and hasattr(truth, "GetDirection"):
+        if volume.GetDimension() != truth.GetDimension():
+            raise InputError(f"a {volume.GetDimension()}D image cannot be compared with a {truth.GetDimension()}D one")
+        volume = sitk.Resample(volume, truth, interpolator=sitk.sitkNearestNeighbor)
+    return sitk.GetArrayFromImage(volume)
+
+
+def _steps(spacing: Sequence[float] | Grid | None, dimensions: int) -> np.ndarray:
+    """One voxel's step along z, y and x, as three rows in millimetres."""
+    if isinstance(spacing, Grid):
+        return spacing.index_to_lps[:3, 2::-1].T
+    sizes = np.ones(dimensions) if spacing is None else np.asarray(spacing, float)
+    if sizes.shape not in ((dimensions,), (3,)) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(f"spacing must be {dimensions} positive numbers, not {spacing}")
+    return np.diag((1.0, *sizes)[-3:])
+
+
+def _whole_numbers(volume: np.ndarray, name: str) -> np.ndarray:
+    if volume.dtype.kind == "f" and not (np.isfinite(volume) & (volume == np.rint(volume))).all():
+        raise InputError(f"the {name} must be whole numbers; is this a scan rather than a label map?")
+    return volume
+
+
+def _sizes(values: np.ndarray) -> dict[int, int]:
+    # Labels come in long runs, and there are far fewer runs to sort than voxels.
+    starts = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
+    labels, which = np.unique(values[starts], return_inverse=True)
+    counts = np.bincount(which, np.diff(starts, append=len(values)))
+    return {int(label): int(count) for label, count in zip(labels, counts, strict=True)}
+
+
+def _faces(labels: np.ndarray, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each face between two labels, once for either side: its number (3 × the voxel before it + axis) and label."""
+    places, owners = [], []
+    for axis in range(3):
+        before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        differs = np.zeros(labels.shape, bool)
+        differs[before] = (labels[before] != labels[after]) & judged[before] & judged[after]
+        voxels = np.flatnonzero(differs)
+        places += [3 * voxels + axis] * 2
+        owners += [labels.flat[voxels], labels.flat[voxels + math.prod(labels.shape[axis + 1 :])]]
+    return np.concatenate(places), np.concatenate(owners)
+
+
+def _surface_distances(faces: Sequence[np.ndarray], shape: tuple[int, ...], steps: np.ndarray) -> tuple[float, float]:
+    if not all(map(len, faces)):
+        return math.nan, math.nan
+    centres = [
+        (np.column_stack(np.unravel_index(each // 3, shape)) + np.eye(3)[each % 3] / 2) @ steps for each in faces
+    ]
+    distances = [np.zeros(len(each)) for each in faces]
+    for one, other in ((0, 1), (1, 0)):
+        if (apart := ~np.isin(faces[one], faces[other])).any():
+            tree = KDTree(centres[other], balanced_tree=False)
+            distances[one][apart] = tree.query(centres[one][apart], workers=-1)[0]
+    pooled = np.concatenate(distances)
+    areas = np.linalg.norm(np.cross(steps[[1, 2, 0]], steps[[2, 0, 1]]), axis=1)[np.concatenate(faces) % 3]
+    order = np.argsort(pooled)
+    covered = np.cumsum(areas[order])
+    return float(np.average(pooled, weights=areas)), float(pooled[order[np.searchsorted(covered, 0.95 * covered[-1])]])
+
+
+def _ratio(part: int, whole: int) -> float:
+    return part / whole if whole else math.nan
