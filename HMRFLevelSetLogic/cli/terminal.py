@@ -1,0 +1,60 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+
+@contextmanager
+def progress_bar(quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """A function of the share done and the stage. It draws only on a terminal, so logs stay clean."""
+    if quiet or not _is_terminal(sys.stderr) or not find_spec("tqdm"):  # Slicer has no tqdm
+        yield lambda share, stage: None
+        return
+    from tqdm import tqdm
+
+    layout = "{percentage:3.0f}% |{bar:30}| {elapsed}<{remaining} {desc}"
+    with tqdm(total=1.0, bar_format=layout, leave=False, miniters=0, smoothing=0) as bar:
+
+        def show(share: float, stage: str) -> None:
+            bar.set_description_str(printable(stage), refresh=stage != bar.desc)
+            bar.update(min(share, 1) - bar.n)
+
+        yield show
+
+
+def _is_terminal(stream: Any) -> bool:
+    return hasattr(stream, "isatty") and stream.isatty()
+
+
+def printable(text: object) -> str:
+    """Names from files cannot send control codes to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))
+
+
+def warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Text is set to the left and numbers to the right."""
+    values = [list(row) for row in rows]
+    cells = [list(header), *([_cell(value) for value in row] for row in values)]
+    for column in range(len(header)):
+        width = max(len(row[column]) for row in cells)
+        align = str.ljust if any(isinstance(row[column], str) for row in values) else str.rjust
+        for row in cells:
+            row[column] = align(row[column], width)
+    print("\n".join("  ".join(row).rstrip() for row in cells))
+
+
+def _cell(value: Any) -> str:
+    if value is None or value != value:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1e5 else f"{value:.5g}"
+    return printable(value)

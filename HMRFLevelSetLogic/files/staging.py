@@ -1,0 +1,56 @@
+"""Files appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import InputError
+
+_PREFIX = ".incomplete-"
+
+
+def _private_name() -> str:
+    return _PREFIX + os.urandom(4).hex()
+
+
+@contextmanager
+def _naming_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"cannot write {path}: {cause}. Free some space or choose another place") from error
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` if the block succeeds."""
+    temporary = path.with_name(f"{_private_name()}-{path.name}")
+    with _naming_write_errors(path):
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging_folder(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`, for files on their way there. A failure leaves no trace of either."""
+    created = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+    staging = folder / _private_name()
+    with _naming_write_errors(folder):
+        for leftover in folder.glob(_PREFIX + "[0-9a-f]" * 8):  # of a run that was killed
+            shutil.rmtree(leftover, ignore_errors=True)
+        try:
+            staging.mkdir(parents=True)
+            yield staging
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):  # raised by the first folder that is not empty
+                for each in created:
+                    each.rmdir()

@@ -1,0 +1,16 @@
+"""Lengths as headers name them."""
+
+_MILLIMETRES = {
+    **dict.fromkeys(("m", "meter", "metre"), 1000.0),
+    **dict.fromkeys(("in", "inch"), 25.4),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 10.0),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1.0),
+    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1e-3),
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-6),
+    **dict.fromkeys(("å", "angstrom"), 1e-7),
+}
+
+
+def millimetres(unit: str) -> float | None:
+    """The length of a unit, or None for one that is no length, such as "pixel"."""
+    return _MILLIMETRES.get(unit.strip(' "').casefold().removesuffix("s"))

@@ -1,0 +1,100 @@
+"""Writes NRRD and NIfTI slab by slab, so that a volume never has to be in memory whole."""
+
+from __future__ import annotations
+
+import os
+import struct
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from ..grid import Grid, Region, Voxels
+from .headers import NiftiSpace, nifti_header, nrrd_header
+
+SLAB_VOXELS = 1 << 19
+Item, Answer = TypeVar("Item"), TypeVar("Answer")
+
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # RFC 1952, with no name and no time
+_LAST_DEFLATE_BLOCK = b"\x03\0"
+
+
+@dataclass(frozen=True)
+class Computed:
+    """`Voxels` that a function makes on demand."""
+
+    shape: tuple[int, ...]
+    compute: Callable[[Region], np.ndarray]
+    dtype: np.dtype = np.dtype(np.float32)
+
+    def __getitem__(self, region: Region, /) -> np.ndarray:
+        return self.compute(region)
+
+
+def slabs(shape: tuple[int, ...]) -> Iterator[Region]:
+    """Regions that follow each other in a file: a few planes each, or some rows of a large plane."""
+    depth, height, width = shape
+    planes, rows = max(1, SLAB_VOXELS // (height * width)), max(1, SLAB_VOXELS // width)
+    for z in range(0, depth, planes):
+        for y in range(0, height, rows):
+            yield slice(z, min(z + planes, depth)), slice(y, min(y + rows, height)), slice(0, width)
+
+
+def in_order(function: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> Iterator[Answer]:
+    """`map` on threads. Unlike `Executor.map`, it holds only a few answers at a time."""
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[Answer]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def write_volume(
+    path: str | os.PathLike,
+    voxels: Voxels,
+    grid: Grid,
+    *,
+    compress: bool = True,
+    fields: Mapping[str, str] | None = None,
+    space: NiftiSpace | None = None,
+    threads: int = 1,
+) -> None:
+    """Writes `.nii.gz`, in the input's `space` if given, or for any other name NRRD with these key-value `fields`.
+
+    Noisy floats take long to compress and hardly shrink: pass `compress=False` for them.
+    """
+    dtype = voxels.dtype.newbyteorder("<")
+    nifti = Path(path).name.endswith(".nii.gz")
+
+    def slab(region: Region) -> memoryview:
+        return np.ascontiguousarray(voxels[region], dtype).reshape(-1).view(np.uint8).data
+
+    with open(path, "wb") as file:
+        if not nifti:
+            file.write(nrrd_header(grid, dtype, "gzip" if compress else "raw", fields or {}))
+        if not (nifti or compress):
+            file.writelines(in_order(slab, slabs(grid.shape), threads))
+            return
+
+        def deflated(part: bytes | Region) -> tuple[bytes | memoryview, bytes]:
+            plain = part if isinstance(part, bytes) else slab(part)
+            strategy = zlib.Z_RLE if dtype.itemsize == 1 else zlib.Z_DEFAULT_STRATEGY
+            packer = zlib.compressobj(int(compress), wbits=-15, strategy=strategy)
+            return plain, packer.compress(plain) + packer.flush(zlib.Z_SYNC_FLUSH)
+
+        # Slabs that each end on a flush join into one gzip stream, which every reader accepts.
+        parts = [nifti_header(grid.shape, dtype, space or NiftiSpace.of_grid(grid))] if nifti else []
+        checksum = length = 0
+        file.write(_GZIP_HEADER)
+        for plain, packed in in_order(deflated, [*parts, *slabs(grid.shape)], threads):
+            checksum, length = zlib.crc32(plain, checksum), length + len(plain)
+            file.write(packed)
+        file.write(_LAST_DEFLATE_BLOCK + struct.pack("<II", checksum, length & 0xFFFFFFFF))

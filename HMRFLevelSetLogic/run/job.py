@@ -1,0 +1,53 @@
+"""One scan's work, as plain values that can be sent to another process. Importing this loads no library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..files.formats import ReadOptions
+from ..settings import Settings
+
+DEFAULT_OUTPUTS = ("labels", "bias", "corrected", "preview")
+OUTPUTS = (*DEFAULT_OUTPUTS, "fractions", "probabilities", "surfaces", "points", "pores", "report")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    scan: Path
+    mask: Path | None = None
+    mask_segments: tuple[str, ...] = ()
+    channels: tuple[Path, ...] = ()
+    seeds: Path | None = None
+    priors: tuple[Path, ...] = ()
+    start: Path | None = None
+    reading: ReadOptions = ReadOptions()
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.scan, self.mask, *self.channels, self.seeds, *self.priors, self.start) if path]
+
+
+@dataclass(frozen=True)
+class Saving:
+    outputs: tuple[str, ...] = ("default",)
+    classes: tuple[str, ...] = ()  # labels or names; empty for all
+    mesh_format: str = "ply"
+    decimation: float = 0.0
+    pore_class: str | None = None
+    zarr: bool = False
+
+    def __contains__(self, output: str) -> bool:
+        return output in self.outputs or ("default" in self.outputs and output in DEFAULT_OUTPUTS)
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: Inputs
+    folder: Path
+    settings: Settings = Settings()
+    preset: str | None = None
+    saving: Saving = Saving()
+    overwrite: bool = False
+    threads: int | None = None
+    memory: int | None = None  # bytes; a volume that needs more is streamed

@@ -1,0 +1,194 @@
+"""Brings a job's volumes onto the scan's grid, in memory or in files."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import shutil
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..files.formats import ReadOptions
+from ..files.placing import placed_like
+from ..files.raw import FileVoxels
+from ..files.read import load, open_volume
+from ..files.segments import Segment, read_segments
+from ..files.source import Source, reading
+from ..files.write import Computed, slabs
+from ..grid import Grid, Region, Voxels, WritableVoxels
+from ..memory import describe_bytes
+from .job import Inputs
+
+STREAMABLE = "uncompressed NRRD or MetaImage, RAW, TIFF or OME-Zarr"
+
+
+class Store:
+    """Keeps volumes in memory or, given a folder, in files there. `room` is what one may take on its way to a file."""
+
+    def __init__(self, folder: Path | None = None, room: float = math.inf) -> None:
+        self.folder, self.room, self._numbers = folder, room, count()
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any = np.uint8) -> WritableVoxels:
+        if self.folder is None:
+            return np.zeros(shape, dtype)
+        return FileVoxels.create(self.folder / f"scratch-{next(self._numbers)}", shape, dtype)
+
+    def require_disk(self, path: Path, size: int) -> None:
+        if self.folder and size > (free := shutil.disk_usage(self.folder).free):
+            raise InputError(
+                f"{path} is too large: streaming it needs {describe_bytes(size)} of disk space in the output folder, "
+                f"and {describe_bytes(free)} is free. Crop it, or choose another folder"
+            )
+
+    def open(self, source: Source) -> Voxels:
+        if self.folder is None:
+            return load(source)
+        if source.stored:
+            return source.stored
+        if source.pieces:
+            kept, pieces = self.allocate(source.grid.shape, source.dtype), source.pieces()
+            with reading(source.path):
+                for region, values in pieces:
+                    kept[region] = values
+            return kept
+        if 2 * source.nbytes > self.room:  # decoding takes a second copy
+            raise InputError(
+                f"{source.path} does not fit in the memory allowed, and {source.format} cannot be streamed. "
+                f"Save it as {STREAMABLE}, or raise --memory"
+            )
+        return load(source)
+
+    def keep(self, voxels: Voxels) -> Voxels:
+        """The same voxels, cheap to read again and, with a folder, cheap to send to another process."""
+        if isinstance(voxels, FileVoxels if self.folder else np.ndarray):
+            return voxels
+        kept = self.allocate(voxels.shape, voxels.dtype)
+        for region in slabs(voxels.shape):
+            kept[region] = voxels[region]
+        return kept
+
+
+def open_scan(inputs: Inputs) -> Source:
+    scan = open_volume(inputs.scan, inputs.reading)
+    if scan.layers > 1:
+        raise InputError(f"{scan.path} is a segmentation, not a scan. Pass it as --mask or --seeds")
+    return scan
+
+
+def grid_for(scan: Source, spacing: tuple[float, ...] | None) -> Grid:
+    """The scan's grid with the user's voxel size: one number, or x, y and z."""
+    if not spacing:
+        return scan.grid
+    if len(spacing) == 2 and scan.grid.shape[0] > 1:
+        raise InputError(f"{scan.path} has three dimensions, so --spacing needs one number or three")
+    return dataclasses.replace(scan.grid, spacing=(*spacing, spacing[0], spacing[0])[2::-1])
+
+
+class Companions:
+    """The volumes that steer a run, as `segment` takes them, and the segments that the seeds were painted with."""
+
+    def __init__(self, inputs: Inputs, scan: Source, store: Store) -> None:
+        self._inputs, self._scan, self._store = inputs, scan, store
+        self.seed_segments: dict[int, Segment] = {}
+        self.arguments: dict[str, Any] = {
+            "channels": [self._intensities(path, np.nan) for path in inputs.channels],
+            "priors": [self._intensities(path, 0) for path in inputs.priors],
+        }
+        if inputs.mask:
+            self.arguments["mask"] = self._mask(self._open(inputs.mask))
+        if inputs.start:
+            self.arguments["start"] = self._labels(self._open(inputs.start), "start")[0]
+        if inputs.seeds:
+            self.arguments["seeds"], self.seed_segments = self._labels(self._open(inputs.seeds), "seeds")
+            self.arguments["names"] = {label: each.name for label, each in self.seed_segments.items()} or None
+
+    def _open(self, path: Path) -> Source:
+        """A RAW companion has the scan's size, and either its type or one byte a voxel."""
+        size, own = self._scan.grid.shape[::-1], self._inputs.reading
+        if path.is_file() and path.stat().st_size == math.prod(size):
+            own = ReadOptions(shape=size, dtype="uint8")
+        return open_volume(path, dataclasses.replace(own, series=None))
+
+    def _intensities(self, path: Path, outside: float) -> Voxels:
+        source = self._open(path)
+        if source.layers > 1:
+            raise InputError(f"{path} is a segmentation with overlapping segments, not an image")
+        return self._placed(self._store.open(source), source, "image", outside, smooth=True)
+
+    def _mask(self, source: Source) -> Voxels:
+        chosen = _choose(source, self._inputs.mask_segments)
+        voxels = self._store.open(source)
+
+        def inside(region: Region) -> np.ndarray:
+            part = voxels[region]
+            if chosen:
+                return np.any([_layer(part, each) == each.value for each in chosen], axis=0).view(np.uint8)
+            found = (part > 0) | (part < 0)  # NaN is outside
+            return (found.any(axis=3) if found.ndim > 3 else found).view(np.uint8)
+
+        return self._placed(Computed(source.grid.shape, inside, np.dtype(np.uint8)), source, "mask")
+
+    def _labels(self, source: Source, role: str) -> tuple[Voxels, dict[int, Segment]]:
+        voxels, segments = label_map(source, self._store)
+        return self._placed(voxels, source, role), segments
+
+    def _placed(self, voxels: Voxels, source: Source, role: str, outside: float = 0, smooth: bool = False) -> Voxels:
+        kept = self._store.keep(placed_like(voxels, source, self._scan, outside, smooth))
+        if not _has_content(kept):
+            if _has_content(voxels):
+                raise InputError(
+                    f"no voxel of the {role} {source.path} lies on the scan {self._scan.path}. "
+                    "Check that they belong together, or register them first"
+                )
+            if role != "image":
+                raise InputError(f"the {role} {source.path} is empty: it has no voxel other than 0")
+        return kept
+
+
+def label_map(source: Source, store: Store, dtype: Any = np.uint8) -> tuple[Voxels, dict[int, Segment]]:
+    """A file's labels, and its segments by label. Layers are merged and numbered in order, the last one on top."""
+    with reading(source.path):
+        listed = read_segments(source.fields)
+    segments = {each.value if source.layers == 1 else number: each for number, each in enumerate(listed, 1)}
+    voxels, highest = store.open(source), np.iinfo(dtype).max
+
+    def labels(region: Region) -> np.ndarray:
+        part = voxels[region]
+        if source.layers > 1:
+            part = np.select([_layer(part, each) == each.value for each in listed[::-1]], list(segments)[::-1])
+        whole = np.rint(np.nan_to_num(part)) if part.dtype.kind == "f" else part
+        if whole.min() < 0 or whole.max() > highest or (whole is not part and (abs(part - whole) > 0.01).any()):
+            raise InputError(f"{source.path} is not a label map: its values must be whole numbers from 0 to {highest}")
+        return whole.astype(dtype)
+
+    return Computed(source.grid.shape, labels, np.dtype(dtype)), segments
+
+
+def _has_content(voxels: Voxels) -> bool:
+    return any(np.nan_to_num(voxels[region]).any() for region in slabs(voxels.shape))
+
+
+def _layer(part: np.ndarray, segment: Segment) -> np.ndarray:
+    return part[..., segment.layer] if part.ndim > 3 else part
+
+
+def _choose(source: Source, keys: tuple[str, ...]) -> list[Segment]:
+    """The segments with these names or, failing that, label values."""
+    with reading(source.path):
+        segments = read_segments(source.fields)
+    chosen = []
+    for key in map(str.strip, keys):
+        found = [each for each in segments if each.name == key]
+        found = found or [each for each in segments if each.name.strip().casefold() == key.casefold()]
+        if not found and key.isdecimal() and source.layers == 1:
+            found = [Segment(key, 0, int(key), (), "")]
+        if not found:
+            known = ", ".join(repr(each.name) for each in segments)
+            advice = f"choose from {known}" if known else "it stores no names, so give a label value"
+            raise InputError(f"{source.path} has no segment {key!r}; {advice}")
+        chosen += found
+    return chosen

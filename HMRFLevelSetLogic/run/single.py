@@ -1,0 +1,138 @@
+"""Runs one job: read, segment, write."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from pathlib import Path
+
+from .. import limits
+from ..errors import InputError
+from ..files.outputs import Outputs, class_rows
+from ..files.segments import Segment
+from ..files.source import Source
+from ..files.staging import staging_folder
+from ..memory import available_cores, available_memory, describe_bytes, require_memory
+from ..result import Flag, Result
+from .job import Job
+from .loading import Companions, Store, grid_for, open_scan
+from .record import Record, fingerprint, make_record, publish, require_free, write_record
+
+PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
+Progress = Callable[[float, str], None]
+_READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
+
+
+def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: Executor | None = None) -> Record:
+    """Leaves all of the job's outputs in its folder, or none, and returns their record."""
+    started, stamp = time.perf_counter(), fingerprint(job)
+    progress(0, "Reading")
+    scan = open_scan(job.inputs)
+    grid = grid_for(scan, job.inputs.reading.spacing)
+    require_free(job)
+    _require_outputs(job)
+    threads = job.threads or available_cores()
+    streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > job.memory)
+    if streamed:
+        threads = _threads_within(job.memory, threads)
+    else:
+        require_memory(grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
+
+    with staging_folder(job.folder) as staging:
+        store = _store_on_disk(job, scan, staging) if streamed else Store()
+        voxels = store.keep(store.open(scan))
+        companions = Companions(job.inputs, scan, store)
+        read = time.perf_counter()
+
+        from ..pipeline import segment
+
+        try:
+            result = segment(
+                voxels,
+                grid,
+                settings=job.settings,
+                threads=threads,
+                progress=lambda share, stage: progress(_READ + share * (_SEGMENTED - _READ), stage),
+                allocate=store.allocate if streamed else None,
+                executor=executor,
+                **companions.arguments,
+            )
+        except InputError as error:
+            raise InputError(f"{scan.path}: {error}") from error
+        result = _styled_like(result, companions.seed_segments)
+        result.warnings.extend(_reading_flags(job, scan))
+        segmented = time.perf_counter()
+
+        (staged := staging / "outputs").mkdir()
+        outputs = Outputs(result, scan, job.saving, staged, threads)
+        outputs.write(lambda share, stage: progress(_SEGMENTED + share * (1 - _SEGMENTED), stage))
+        now = time.perf_counter()
+        timings = {"read": read - started, **result.timings, "write": now - segmented, "total": now - started}
+        record = make_record(
+            job,
+            outputs,
+            class_rows(result),
+            timings={name: round(seconds, 4) for name, seconds in timings.items()},
+            streamed=streamed,
+            files=sorted(os.listdir(staged)),
+            fingerprint=stamp,
+        )
+        write_record(staged, record)
+        publish(staged, job)
+    progress(1, "Done")
+    return record
+
+
+def memory_in_one_piece(job: Job, scan: Source, threads: int) -> int:
+    """The peak of a process that runs the job without streaming."""
+    return PROGRAM_BYTES + limits.memory_needed(scan.grid.shape, scan.dtype, _volumes_held(job), threads)
+
+
+def _volumes_held(job: Job) -> int:
+    return 1 + len(job.inputs.channels) + len(job.inputs.priors)
+
+
+def _threads_within(memory: int | None, threads: int) -> int:
+    for fewer in range(threads, 0, -1):
+        if (needed := PROGRAM_BYTES + limits.working_memory(fewer)) <= (memory or math.inf):
+            return fewer
+    raise InputError(f"--memory is too small: the program needs {describe_bytes(needed)} even when it streams")
+
+
+def _store_on_disk(job: Job, scan: Source, folder: Path) -> Store:
+    store = Store(folder, min(job.memory or math.inf, available_memory()) - PROGRAM_BYTES)
+    store.require_disk(scan.path, 4 * math.prod(scan.grid.shape) + (0 if scan.stored else scan.nbytes))
+    return store
+
+
+def _require_outputs(job: Job) -> None:
+    """Catches before the run what would otherwise fail after it."""
+    if job.saving.zarr:
+        from ..files.ome_zarr import require_zarr
+
+        require_zarr()
+    if job.settings.classes and job.settings.anatomy == "none" and not job.inputs.seeds:
+        for key in (*job.saving.classes, job.saving.pore_class or "1"):
+            if key.strip().casefold().removeprefix("class ") not in map(str, range(1, job.settings.classes + 1)):
+                raise InputError(f"there is no class {key!r}; the classes are 1 to {job.settings.classes}")
+
+
+def _styled_like(result: Result, segments: dict[int, Segment]) -> Result:
+    """Classes keep the colours and terminology of the seeds that defined them."""
+    classes = list(result.classes)
+    for index, each in enumerate(classes):
+        if (seed := segments.get(each.label)) and len(seed.color) == 3:
+            classes[index] = dataclasses.replace(each, color=seed.color, terminology=seed.terminology)
+    return dataclasses.replace(result, classes=tuple(classes))
+
+
+def _reading_flags(job: Job, scan: Source) -> list[Flag]:
+    if scan.has_spacing or job.inputs.reading.spacing:
+        return list(scan.warnings)
+    size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
+    message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
+    return [*scan.warnings, Flag("guessed-voxel-size", message)]
