@@ -43,7 +43,7 @@ class Plane(NamedTuple):
 
 def preview_png(result: Result) -> bytes:
     """Three planes of the scan with each class's outline, and a legend. A picture has one plane."""
-    planes = choose_planes(result)
+    planes = _planes(result)
     scans = [plane.cut(result.scan.__getitem__) for plane in planes]
     labels = [plane.cut(result.maps.labels.__getitem__) for plane in planes]
     window = _window(scans, labels)
@@ -52,21 +52,39 @@ def preview_png(result: Result) -> bytes:
         pixels = _grey(plane, scan, window)
         _outline(pixels, _fine_labels(result, plane, classes), result.classes)
         panels.append((plane.caption, _lettered(pixels, plane.letters)))
-    return sheet_png(panels, [(f"{each.label}  {each.name}", each.color) for each in result.classes])
+    return _sheet_png(panels, [(_legend_entry(each), each.color) for each in result.classes])
 
 
 def comparison_png(result: Result, labellings: Mapping[str, np.ndarray]) -> bytes:
     """One plane of the scan, then the same plane of each labelling in the classes' colours, under its caption."""
-    plane = choose_planes(result)[0]
+    plane = _planes(result)[0]
     scan = plane.cut(result.scan.__getitem__)
     panels = [("Scan", _grey(plane, scan, _window([scan], [plane.cut(result.maps.labels.__getitem__)])))]
     for caption, volume in labellings.items():
         labels = plane.cut(np.reshape(volume, result.grid.shape).__getitem__).astype(np.uint8)
         panels.append((caption, _palette(result.classes)[plane.enlarged(labels, smooth=False)]))
-    return sheet_png(panels)
+    return _sheet_png(panels)
 
 
-def choose_planes(result: Result) -> list[Plane]:
+def field_png(result: Result, field: Callable[[Region], np.ndarray]) -> bytes:
+    """The bias field on the preview's planes: blue where it darkens the scan, red where it brightens it."""
+    planes = _planes(result)
+    neutral = 0 if result.settings.bias == "additive" else 1
+    offsets = [plane.cut(field) - np.float32(neutral) for plane in planes]
+    inside = [plane.cut(result.maps.labels.__getitem__) > 0 for plane in planes]
+    reach = max(float(np.abs(each[where]).max(initial=0.01)) for each, where in zip(offsets, inside, strict=True))
+    stops, colors = (-reach, 0, reach), ((0.13, 0.4, 0.75), (0.96, 0.96, 0.96), (0.78, 0.15, 0.15))
+    ramp = np.column_stack([np.interp(range(256), (0, 127.5, 255), part) for part in np.transpose(colors)])
+    panels = []
+    for plane, offset, where in zip(planes, offsets, inside, strict=True):
+        shade = np.interp(np.where(where, offset, 0), (-reach, reach), (0, 255)).astype(np.uint8)
+        pixels = (255 * ramp).astype(np.uint8)[plane.enlarged(shade)]
+        pixels[~plane.enlarged(where, smooth=False)] = 0
+        panels.append((plane.caption, pixels))
+    return _sheet_png(panels, [(f"{neutral + stop:.3g}", color) for stop, color in zip(stops, colors, strict=True)])
+
+
+def _planes(result: Result) -> list[Plane]:
     """Axial, coronal and sagittal planes through the middle of the object, as a radiologist would hang them."""
     grid = result.grid
     # For L, P and S in turn: the array's axis that runs most nearly along it, and whether it runs backwards.
@@ -178,7 +196,7 @@ def _lettered(pixels: np.ndarray, letters: str) -> np.ndarray:
     return np.asarray(picture)
 
 
-def sheet_png(panels: Sequence[tuple[str, np.ndarray]], legend: Sequence[tuple[str, Sequence[float]]] = ()) -> bytes:
+def _sheet_png(panels: Sequence[tuple[str, np.ndarray]], legend: Sequence[tuple[str, Sequence[float]]] = ()) -> bytes:
     """Captioned RGB panels in a row, above a legend of names and colours."""
     font = _font()
     cells = [max(pixels.shape[1], round(font.getlength(caption))) + _GAP for caption, pixels in panels]
@@ -186,8 +204,7 @@ def sheet_png(panels: Sequence[tuple[str, np.ndarray]], legend: Sequence[tuple[s
     top = _GAP + _LINE * any(caption for caption, _ in panels)
 
     entries, x, y = [], _GAP, top + tallest + _GAP
-    for name, color in legend:
-        text = _printable(name)
+    for text, color in legend:
         length = round(font.getlength(text)) + 2 * _LINE
         if x > _GAP and x + length > width:
             x, y = _GAP, y + _LINE
@@ -209,9 +226,12 @@ def sheet_png(panels: Sequence[tuple[str, np.ndarray]], legend: Sequence[tuple[s
     return png.getvalue()
 
 
-def _printable(name: str) -> str:
+def _legend_entry(tissue: TissueClass) -> str:
     """Pillow's own font has little beyond ASCII, so accents are dropped. The label number still tells the class."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", " ".join(name.split())) if not unicodedata.combining(c))
+    name = " ".join(tissue.name.split())
+    if name != f"class {tissue.label}":
+        name = f"{tissue.label}  {name}"
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return plain if len(plain) <= 40 else plain[:37] + "..."
 
 

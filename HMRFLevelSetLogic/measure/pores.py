@@ -44,8 +44,8 @@ class _Parts(NamedTuple):
     """The connected parts of the void in one slab and its two neighbouring slices, numbered from 1."""
 
     sums: np.ndarray  # for each: voxels, volume in 255ths, its moments along z, y and x, contacts with the outside
-    below: np.ndarray  # the part of each void voxel in the slice before the slab
-    last: np.ndarray  # and in the slab's own last slice
+    below: np.ndarray  # the part of each void voxel in the two slices at the slab's lower face
+    above: np.ndarray  # and at its upper face
     material: float
 
 
@@ -59,9 +59,9 @@ def find_pores(result: Result, key: int | str | None = None, *, cancel: Cancel =
     previous = np.empty(0, np.int64)
     for start, stop in slabs(result.grid.shape, cancel):
         parts = _parts(result, void.label, start, stop)
-        pairs = np.stack([previous, parts.below + (count - 1)])
+        pairs = np.stack([previous, parts.below[: len(previous)] + (count - 1)])  # none below the first slab
         links.append(pairs[:, np.diff(pairs, prepend=-1).any(axis=0)])
-        previous = parts.last + (count - 1)
+        previous = parts.above + (count - 1)
         sums.append(parts.sums)
         count, material = count + len(parts.sums), material + parts.material
     voxel = result.grid.voxel_volume
@@ -117,7 +117,7 @@ def _parts(result: Result, label: int, start: int, stop: int) -> _Parts:
         weights = share[at].astype(float)
         columns = (void[inner][at], weights, weights * (at[0] + start), weights * at[1], weights * at[2])
         sums[:, :5] = np.column_stack([np.bincount(owner, column, count + 1) for column in columns])
-    return _Parts(sums[1:], part[0][void[0]], part[-2][void[-2]], material)
+    return _Parts(sums[1:], part[:2][void[:2]], part[-2:][void[-2:]], float(material))
 
 
 def _nearest_part(part: np.ndarray, voxels: np.ndarray) -> np.ndarray:

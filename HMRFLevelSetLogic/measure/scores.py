@@ -48,7 +48,7 @@ def evaluate(
     steps = _steps(spacing, truth.ndim)
     shape = (1, *truth.shape)[-3:]
     judged = np.ones(shape, bool) if mask is None else mask.reshape(shape) != 0
-    if not (total := np.count_nonzero(judged)):
+    if not (total := int(np.count_nonzero(judged))):
         raise InputError("the mask is empty")
 
     volumes = _whole_numbers(labels.reshape(shape), "labels"), _whole_numbers(truth.reshape(shape), "truth")

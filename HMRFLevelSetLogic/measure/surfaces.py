@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from ..errors import InputError
+from .decimation import decimate
 from .mesh import Mesh, unit
 from .slabs import Cancel, slabs
 
 if TYPE_CHECKING:
     from ..result import Result
+
+DECIMATED_TRIANGLES = 1 << 18  # at a time
 
 
 class Piece(NamedTuple):
@@ -32,17 +35,46 @@ def surface(result: Result, key: int | str, *, tolerance: float = 0.0, cancel: C
 
     A `tolerance` in millimetres removes triangles for as long as the surface stays that close to the full one.
     """
-    vertices, triangles = [np.empty((0, 3))], [np.empty((0, 3), np.int64)]
-    for mesh, own, offset in surface_pieces(result, key, tolerance, cancel):
-        vertices.append(mesh.vertices[:own])
-        triangles.append(mesh.triangles + offset)
-    return Mesh(np.concatenate(vertices), np.concatenate(triangles))
+    return _joined(list(surface_pieces(result, key, tolerance, cancel)))
 
 
 def surface_pieces(result: Result, key: int | str, tolerance: float = 0.0, cancel: Cancel = None) -> Iterator[Piece]:
-    label = result.find(key).label
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise InputError(f"the surface tolerance must be 0 or more millimetres, not {tolerance}")
+    pieces = _full_pieces(result, result.find(key).label, cancel)
+    return _decimated(pieces, tolerance, cancel) if tolerance else pieces
+
+
+def _joined(pieces: Sequence[Piece]) -> Mesh:
+    if not pieces:
+        return Mesh(np.empty((0, 3)), np.empty((0, 3), np.int64))
+    vertices = [mesh.vertices[:own] for mesh, own, _ in pieces[:-1]] + [pieces[-1].mesh.vertices]
+    triangles = [mesh.triangles + (offset - pieces[0].offset) for mesh, _, offset in pieces]
+    return Mesh(np.concatenate(vertices), np.concatenate(triangles))
+
+
+def _decimated(pieces: Iterator[Piece], tolerance: float, cancel: Cancel) -> Iterator[Piece]:
+    """Seams keep all their vertices, so slabs are first joined into as few pieces as memory allows."""
+    below = offset = 0
+    while group := _take(pieces, DECIMATED_TRIANGLES):
+        mesh, above = _joined(group), len(group[-1].mesh.vertices) - group[-1].own
+        seam = np.ones(len(mesh.vertices), bool)
+        seam[below : len(seam) - above] = False
+        mesh = decimate(mesh, tolerance, seam, cancel)
+        own = len(mesh.vertices) - above
+        yield Piece(mesh, own, offset)
+        below, offset = above, offset + own
+
+
+def _take(pieces: Iterator[Piece], triangles: int) -> list[Piece]:
+    taken = []
+    while triangles > 0 and (piece := next(pieces, None)):
+        taken.append(piece)
+        triangles -= len(piece.mesh.triangles)
+    return taken
+
+
+def _full_pieces(result: Result, label: int, cancel: Cancel) -> Iterator[Piece]:
     depth, height, width = result.grid.shape
     matrix = result.grid.index_to_lps
     mirrored = np.linalg.det(matrix) < 0
@@ -59,12 +91,6 @@ def surface_pieces(result: Result, key: int | str, tolerance: float = 0.0, cance
         number[order] = np.arange(len(order))
         vertices = np.einsum("ij,kj->ik", points.take(order, axis=0), matrix[:3, :3]) + matrix[:3, 3]
         mesh = Mesh(vertices, number[triangles[:, ::-1] if mirrored else triangles])
-        if tolerance:
-            from .decimation import decimate
-
-            seam = np.ones(len(order), bool)
-            seam[len(below) : len(order) - len(above)] = False
-            mesh = decimate(mesh, tolerance, seam, cancel)
         own = len(mesh.vertices) - len(above)
         yield Piece(mesh, own, offset)
         offset += own

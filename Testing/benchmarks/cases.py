@@ -1,0 +1,66 @@
+"""The inputs that we and the peers both get: real scans from a folder, or else phantoms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from HMRFLevelSetLogic import phantoms
+
+from .common import BRAINWEB, Case, brainweb, load
+from .iso50 import crossings
+
+CASTING_NOISES = (0.03, 0.1, 0.2)
+
+
+def _brain_phantom(noise: float, shading: float, shape: tuple[int, int, int]) -> tuple[Case, np.ndarray]:
+    brain = phantoms.brain(noise, shading, shape)
+    name = f"brain phantom {noise:.0%}/{shading:.0%}"
+    return Case(name, brain.scan, brain.truth, brain.spacing, brain.truth > 0), brain.fractions
+
+
+def whole_brain(data: Path | None) -> Case:
+    """A brain on a full 1 mm grid, for timing."""
+    return brainweb(data, next(iter(BRAINWEB))) if data else _brain_phantom(0.03, 0.2, (150, 180, 150))[0]
+
+
+def brains(data: Path | None) -> Iterator[Case]:
+    """A clean and a noisy brain, cut to the mask so that the peers' search is quicker."""
+    if not data:
+        yield from (_brain_phantom(*levels, (80, 96, 80))[0] for levels in ((0.03, 0.2), (0.09, 0.4)))
+        return
+    for name in BRAINWEB:
+        case = brainweb(data, name)
+        tight = ndimage.find_objects(case.mask.astype(np.uint8))[0]
+        box = tuple(slice(max(each.start - 3, 0), each.stop + 3) for each in tight)
+        yield case._replace(scan=case.scan[box], truth=case.truth[box], mask=case.mask[box])
+
+
+def fuzzy_brain(data: Path | None) -> tuple[Case, np.ndarray]:
+    """A brain and the true shares of CSF, grey and white matter in each voxel."""
+    if not data:
+        return _brain_phantom(0.07, 0.2, (80, 96, 80))
+    scan, spacing = load(data, "brainweb_2mm_t1_pn7_rf20")
+    mask = load(data, "brainweb_2mm_mask")[0] > 0
+    shares = np.stack([load(data, f"brainweb_2mm_fuzzy_{tissue}")[0] / 255 for tissue in ("csf", "gm", "wm")])
+    return Case("BrainWeb 2 mm, 7%/20%", scan, (1 + shares.argmax(axis=0)) * mask, spacing, mask), shares
+
+
+def fraction_errors(found: np.ndarray, true: np.ndarray, mask: np.ndarray) -> list[float]:
+    """The RMS error of all shares inside the mask, then each tissue's volume error in per cent."""
+    found, true = found[:, mask].astype(float), true[:, mask]
+    return [float(np.sqrt(np.mean((found - true) ** 2))), *(100 * (found.sum(axis=1) / true.sum(axis=1) - 1)).tolist()]
+
+
+def engine(data: Path | None) -> tuple[str, np.ndarray, tuple[float, ...]]:
+    if data:
+        return "engine", *load(data, "engine_ct")
+    return "casting phantom, 192³", phantoms.casting(0.03, size=192).scan, (1.0, 1.0, 1.0)
+
+
+def surface_error(level: np.ndarray, part: phantoms.Phantom) -> float:
+    """The mean distance, in voxels, from the zero level's vertices to the true surface."""
+    return float(np.abs(part.distance(*crossings(level).T)).mean())

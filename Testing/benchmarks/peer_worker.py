@@ -1,0 +1,160 @@
+"""Runs in the peers' environment: `python -m Testing.benchmarks.peer_worker TASK [--data FOLDER] [--search]`.
+
+Each figure is one line of JSON on standard output. Each setting that is tried is logged on standard error.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from HMRFLevelSetLogic import phantoms
+
+from . import cases, peer_methods
+from .common import Case, parser, timed
+from .iso50 import iso50
+
+# N4's first spline spacing in millimetres and its number of levels, from stiff to flexible.
+BRAIN_N4 = ((400, 1), (200, 1), (300, 2), (200, 2), (200, 3), (200, 4))
+CASTING_N4 = (None, (200, 2), (200, 3), (200, 4), (200, 5), (200, 6))
+ATROPOS = {"smoothing": (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8), "iterations": (1, 2, 5, 10)}
+DIPY = {"smoothing": (0.0, 0.02, 0.1, 0.3, 0.6), "iterations": (3, 10)}
+ISO50 = {"n4": CASTING_N4, "blur": (0.0, 0.4, 0.6, 0.8, 1.0, 1.3)}
+CHAN_VESE = ISO50 | {"smoothing": (0, 1, 2), "steps": (2, 4, 10)}
+# What a search last found, by case and peer. A run without --search uses it, and a search starts from it.
+FOUND: dict[tuple[str, str], dict] = {}
+
+
+def climb(name: str, error: Callable[..., float], choices: dict, start: dict, search: bool) -> tuple[float, dict]:
+    """Moves one setting at a time to a neighbouring value, for as long as the error falls."""
+
+    @cache
+    def tried(values: tuple) -> float:
+        settings = dict(zip(start, values, strict=True))
+        seconds, value = timed(lambda: error(**settings))
+        print(f"{name} {settings}: {value:.4g} in {seconds:.0f} s", file=sys.stderr, flush=True)
+        return value
+
+    best = dict(start)
+    for setting, values in choices.items() if search else ():
+        for step in (1, -1):
+            while 0 <= (at := values.index(best[setting]) + step) < len(values):
+                moved = best | {setting: values[at]}
+                if tried(tuple(moved.values())) >= tried(tuple(best.values())):
+                    break
+                best = moved
+    return tried(tuple(best.values())), best
+
+
+def threshold_error(corrected: np.ndarray, case: Case) -> float:
+    """What the two best thresholds mislabel in a lightly smoothed copy. It ranks N4's settings in a moment."""
+    values = ndimage.gaussian_filter(corrected, 0.6)[case.mask]
+    truth = case.truth[case.mask][np.argsort(values)]
+    right = sum(np.cumsum((truth == k).astype(int) - (truth == k + 1)).max() for k in (1, 2)) + np.sum(truth == 3)
+    return 100 * float(1 - right / len(truth))
+
+
+def tissue_peers(case: Case, error: Callable[[np.ndarray, np.ndarray], float], search: bool) -> Iterator[dict]:
+    """Each peer's least error on a brain, from labels and posteriors, with the settings that gave it."""
+    where = case.mask, case.spacing
+    scans = cache(lambda denoised: peer_methods.denoise(case.scan, *where) if denoised else case.scan)
+    corrected = cache(lambda denoised, n4: peer_methods.n4(scans(denoised), *where, *n4))
+
+    @cache
+    def best_n4(denoised: bool) -> tuple:
+        errors = {n4: round(threshold_error(corrected(denoised, n4), case), 2) for n4 in BRAIN_N4}
+        print(f"{case.name}, {denoised=}, N4 ranked by thresholds: {errors}", file=sys.stderr, flush=True)
+        return min(errors, key=errors.get)
+
+    for peer, method, denoised, choices, start in (
+        ("N4 + Atropos", peer_methods.atropos, False, ATROPOS, {"smoothing": 0.2, "iterations": 5}),
+        ("denoising + N4 + Atropos", peer_methods.atropos, True, ATROPOS, {"smoothing": 0.1, "iterations": 5}),
+        ("N4 + DIPY's HMRF", peer_methods.dipy_hmrf, False, DIPY, {"smoothing": 0.1, "iterations": 10}),
+    ):
+        start = start | {"n4": (200, 2)} | FOUND.get((case.name, peer), {})
+        if search:
+            start["n4"] = best_n4(denoised)
+
+        def run(n4, method=method, denoised=denoised, **settings):
+            return method(corrected(denoised, n4), *where, **settings)
+
+        value, settings = climb(f"{case.name}, {peer}", lambda **each: error(*run(**each)), choices, start, search)
+        yield {"case": case.name, "peer": peer, "error": value, "settings": settings, "run": run}
+
+
+def brain_accuracy(data: Path | None, search: bool) -> Iterator[dict]:
+    for case in cases.brains(data):
+        for row in tissue_peers(case, lambda labels, _, case=case: case.mislabelled(labels), search):
+            del row["run"]
+            yield row
+
+
+def fractions(data: Path | None, search: bool) -> Iterator[dict]:
+    case, true = cases.fuzzy_brain(data)
+    for row in tissue_peers(case, lambda _, found: cases.fraction_errors(found, true, case.mask)[0], search):
+        posteriors = row.pop("run")(**row["settings"])[1]
+        yield row | {"errors": cases.fraction_errors(posteriors, true, case.mask)}
+
+
+def casting_peers(noise: float, search: bool) -> Iterator[dict]:
+    part, name = phantoms.casting(noise), f"casting, {noise:.0%} noise"
+
+    @cache
+    def corrected(n4: tuple | None) -> np.ndarray:
+        if n4 is None:
+            return part.scan
+        material = ndimage.binary_erosion(iso50(part.scan, 1) > 0, iterations=2)  # without the blurred edge
+        return peer_methods.n4(part.scan, material, part.spacing, *n4)
+
+    def threshold(n4: tuple | None, blur: float) -> float:
+        return cases.surface_error(iso50(corrected(n4), blur), part)
+
+    def snake(n4: tuple | None, blur: float, **settings: int) -> float:
+        start = iso50(corrected(n4), 1) > 0
+        inside = peer_methods.chan_vese(ndimage.gaussian_filter(corrected(n4), blur), start, **settings)
+        # Its result is binary, and a little smoothing takes the steps out of the surface.
+        return cases.surface_error(ndimage.gaussian_filter(inside - np.float32(0.5), 0.7), part)
+
+    for peer, error, choices, start in (
+        ("ISO-50", threshold, ISO50, {}),
+        ("morphological Chan-Vese", snake, CHAN_VESE, {"smoothing": 0, "steps": 4}),
+    ):
+        start = {"n4": (200, 4), "blur": 0.6} | start | FOUND.get((name, peer), {})
+        value, settings = climb(f"{name}, {peer}", error, choices, start, search)
+        yield {"case": name, "peer": peer, "error": value, "settings": settings}
+
+
+def casting(data: Path | None, search: bool) -> Iterator[dict]:
+    for noise in cases.CASTING_NOISES:
+        yield from casting_peers(noise, search)
+
+
+def brain_speed(data: Path | None, search: bool) -> Iterator[dict]:
+    import_module("ants")
+    case = cases.whole_brain(data)
+    where = case.mask, case.spacing
+    yield {"seconds": timed(lambda: peer_methods.atropos(peer_methods.n4(case.scan, *where), *where))[0]}
+
+
+def engine_speed(data: Path | None, search: bool) -> Iterator[dict]:
+    import_module("skimage.segmentation.morphsnakes")
+    scan = cases.engine(data)[1]
+    yield {"seconds": timed(lambda: peer_methods.chan_vese(scan))[0]}
+
+
+TASKS = {task.__name__: task for task in (brain_accuracy, fractions, casting, brain_speed, engine_speed)}
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("task", choices=TASKS)
+    options.add_argument("--search", action="store_true")
+    arguments = options.parse_args()
+    for figure in TASKS[arguments.task](arguments.data, arguments.search):
+        print(json.dumps(figure), flush=True)
