@@ -14,8 +14,7 @@ from .head import find_core, find_middle, find_outline, has_skull, within_skull
 from .intensities import Intensities
 from .levels import Levels, fit_levels
 from .morphology import close, dilate, erode, fill_slices, grow, large_parts
-
-_MILLILITRES = (600, 2400)  # from an infant's brain to the largest adult's, with CSF
+from .plausibility import doubt_about
 
 
 class Brain(NamedTuple):
@@ -48,7 +47,9 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
     if not skull and np.count_nonzero(image[~dilate(outline, 8, step)]) < 0.05 * outline.sum():
         mask = intensities.present(scan[EVERYWHERE])
         if not mask.all():
-            return Brain(_with_holes(mask), True, _doubt(outline, step))
+            if intensities.background == intensities.dark:  # the darkest CSF has the background's value
+                mask |= Expanded(erode(outline, 6, step), blocks * fine_blocks, scan.shape)[EVERYWHERE]
+            return Brain(mask, True, doubt_about(image / levels.gain, outline, step, contrast))
 
     for _ in range(2):  # the second time, with shading measured on the whole brain
         flat = image / levels.gain
@@ -61,22 +62,20 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
     envelope = fill_slices(close(core, 12, step))
     box = ndimage.find_objects(dilate(core, 8, step).view(np.uint8))[0]
     box = tuple(slice(part.start * n, part.stop * n) for part, n in zip(box, blocks, strict=True))
-    gain, core, deep = (Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, erode(envelope, 6, step)))
+    gain, core, deep = (
+        Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, erode(envelope, 6, step))
+    )
     mask = np.zeros(fine.shape, bool)
     mask[box] = _fine_mask(fine[box] / gain, levels, core, deep, fine_step)
     if fine_blocks.max() > 1:
         mask = Expanded(mask, fine_blocks, scan.shape)[EVERYWHERE]
-    return Brain(mask, False, _doubt(envelope, step))
-
-
-def _with_holes(mask):
-    return mask
+    return Brain(mask, False, doubt_about(image / levels.gain, envelope, step, contrast))
 
 
 def _fine_mask(flat: np.ndarray, levels: Levels, core: np.ndarray, deep: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The cortex's edge near `core`, and a margin of CSF. All of `deep` stays, lesions included."""
     flat = ndimage.gaussian_filter(flat, 0.5 / step, truncate=2.5)
-    tissue = levels.is_tissue(flat) & dilate(core, 4, step)
+    tissue = levels.is_tissue(flat) & dilate(core, 5, step)
     if levels.csf_is_dark:
         fluid = flat <= levels.lowest
         solid = tissue & (flat > 0.8 * levels.grey)
@@ -87,11 +86,10 @@ def _fine_mask(flat: np.ndarray, levels: Levels, core: np.ndarray, deep: np.ndar
         tissue &= ~(dilate(bone, 2, step) & ((flat < 0.85 * levels.grey) | dilate(fluid, 1.5, step)))
         solid = tissue
     inner = large_parts(erode(solid, 1.5, step) | (deep & core), 0.01)
-    matter = grow(dilate(inner, 2, step) & tissue, tissue, 1, step)
+    reach = np.minimum(step, 1.5)  # a thick slice's neighbour holds some cortex too
+    matter = grow(dilate(inner, 2.3, reach) & tissue, tissue, 1, step)
     sulci = close(matter, 6, step)
-    outer = ~erode(sulci, 2, step)
-    return matter | deep | (sulci & ~outer) | (dilate(sulci, 1.5, step) & fluid)
-
-
-def _doubt(brain: np.ndarray, step: np.ndarray) -> str:
-    return ""
+    mask = matter | deep | erode(sulci, 2, step) | (dilate(sulci, max(1.5, step.min()), step) & fluid)
+    if levels.csf_is_dark:
+        mask = close(mask, 1.5, step)
+    return large_parts(mask, 0.01)

@@ -38,15 +38,19 @@ def has_skull(flat: np.ndarray, levels: Levels, outline: np.ndarray, step: np.nd
     return len(shares) > 1 and bool(max(shares[1:]) > min(shares[0] + 0.05, 0.4))
 
 
-def within_skull(flat: np.ndarray, levels: Levels, middle: np.ndarray, outline: np.ndarray, step: np.ndarray) -> np.ndarray:
+def within_skull(
+    flat: np.ndarray, levels: Levels, middle: np.ndarray, outline: np.ndarray, step: np.ndarray
+) -> np.ndarray:
     """Cuts the signal where it is darkest and thinnest between the white matter and the skin."""
     signal = flat > levels.lowest
     white = erode(np.abs(flat - 1) < max(abs(1 - levels.grey) / 2, 0.1), 2.9, step)
     # White matter reaches into every lobe, so no lobe is lost where defacing has laid the brain bare.
     seeds = touching(white & erode(outline, 10, step), middle) | large_parts(erode(signal, 4, step) & middle, 0.2)
     skin = signal & ~erode(outline, 6, step) & ~dilate(seeds, 8, step)
+    bulk = seeds | large_parts(erode(levels.is_tissue(flat), 4, step), 0.03)
+    far = signal & ~dilate(close(bulk, 12, step), 16, step)
     thickness = ndimage.gaussian_filter(levels.likeness(flat), 2 / step, truncate=2.5)
-    return flood(np.ceil(16 * thickness) * signal, seeds, skin)
+    return flood(np.ceil(16 * thickness) * signal, seeds, skin | far)
 
 
 def find_core(flat: np.ndarray, levels: Levels, allowed: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -55,6 +55,9 @@ def fit_levels(image: np.ndarray, region: np.ndarray, contrast: str) -> Levels:
     white, csf = (2, 0) if contrast == "t1" else (0, 2)
     means = np.quantile(values, (0.03, 0.35, 0.8) if contrast == "t1" else (0.2, 0.6, 0.97))
     weights = np.zeros(len(_POWERS))
+    # In T2, deep nuclei are darker than cortex, and a free gain would take that for shading.
+    by_degree = np.array([0, 0.02, 0.15]) if contrast == "t2" else np.zeros(3)
+    stiffness = np.diag(1 + values.size * by_degree[_POWERS.sum(axis=1)])
     for _ in range(15):
         corrected = values / np.exp(np.clip(basis @ weights, -1, 1))
         nearest = np.digitize(corrected, (means[1:] + means[:-1]) / 2)
@@ -62,7 +65,9 @@ def fit_levels(image: np.ndarray, region: np.ndarray, contrast: str) -> Levels:
         means = np.maximum(np.sort(means), 1e-3)
         used = (nearest != csf) & (np.abs(corrected / means[nearest] - 1) < 0.3)
         design, target = basis[used], np.log(values[used] / means[nearest[used]])
-        weights = np.linalg.solve(design.T @ design + np.eye(len(weights)), design.T @ target)
+        weights = np.linalg.solve(design.T @ design + stiffness, design.T @ target)
     log_gain = (tables[0][:, None] * tables[1] * weights) @ tables[2].T
     gain = np.exp(np.clip(log_gain, -1, 1).astype(np.float32)) * np.float32(means[white])
-    return Levels(gain, float(means[1] / means[white]), float(means[csf] / means[white]))
+    grey, fluid = float(means[1] / means[white]), float(means[csf] / means[white])
+    # In thick slices few voxels are pure CSF.
+    return Levels(gain, grey, fluid if contrast == "t1" else max(fluid, 1.9 * grey))

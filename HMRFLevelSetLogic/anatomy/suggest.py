@@ -8,6 +8,12 @@ import numpy as np
 from scipy import ndimage
 
 from ..grid import Voxels
+from .coarse import block_means, block_sizes, life_size, sample_of
+from .head import find_core, find_middle, find_outline, has_skull, within_skull
+from .intensities import Intensities
+from .levels import fit_levels
+from .morphology import close, dilate, erode, fill_slices
+from .plausibility import apparent_contrast, doubt_about
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -30,18 +36,51 @@ def looks_hounsfield(values: np.ndarray) -> bool:
 
 def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     """The name of the preset that most likely suits a 2D or 3D scan; `general` when in doubt."""
-    steps = [-(-n // 64) for n in array.shape]
-    sample = np.asarray(array[tuple(slice(None, None, step) for step in steps)], np.float64)
-    if looks_hounsfield(sample):
+    sample, strides = sample_of(array, 128)
+    if looks_hounsfield(sample.ravel()[::7]):
         return "ct-body"
-    finite = np.isfinite(sample)
-    if sample.ndim != 3 or min(sample.shape) < 8 or not finite.any():
+    if sample.ndim != 3 or min(sample.shape) < 8:
         return "general"
-    low, high = np.quantile(sample[finite], (0.05, 0.98))
-    depth = ndimage.distance_transform_edt(
-        np.pad(ndimage.binary_fill_holes(sample > low + 0.1 * (high - low)), 1), np.multiply(steps, spacing)
-    )[1:-1, 1:-1, 1:-1]
-    if not 35 < depth.max() < 120:
-        return "general"
-    dark, middle, bright = np.nanquantile(sample[depth > 0.4 * depth.max()], (0.05, 0.5, 0.95))
-    return "brain-t1" if middle - dark > bright - middle else "brain-t2"
+    intensities = Intensities.of(sample[::2, ::2, ::2])
+    scaled, voxel = intensities.scaled(sample), life_size(array.shape, spacing)
+    blocks = np.maximum(block_sizes(voxel * strides, 3), np.array(sample.shape) // 96)
+    if contrast := _brain_contrast(block_means(scaled, blocks), voxel * strides * blocks):
+        return f"brain-{contrast}"
+    return "industrial-ct" if voxel.max() < 1.5 * voxel.min() and _is_part_in_air(scaled) else "general"
+
+
+def _brain_contrast(image: np.ndarray, step: np.ndarray) -> str | None:
+    middle = find_middle(image, step)
+    contrast = apparent_contrast(image[middle])
+    if contrast is None:
+        return None
+    levels = fit_levels(image, middle, contrast)
+    flat = image / levels.gain
+    brain = find_outline(flat, step)
+    if has_skull(flat, levels, brain, step):
+        core = find_core(flat, levels, within_skull(flat, levels, middle, brain, step), step)
+        brain = fill_slices(close(core, 12, step))
+    if doubt_about(flat, brain, step, contrast):
+        return None
+    # Sulci take CSF everywhere, whereas a part's dark or bright material lies in a few places.
+    inner = erode(brain, 6, step)
+    if not inner.any():
+        return None
+    wetness = -flat if contrast == "t1" else flat
+    fluid = inner & (wetness > np.quantile(wetness[inner], 0.93))
+    return contrast if np.mean(dilate(fluid, 10, step)[inner]) > 0.6 else None
+
+
+def _is_part_in_air(scaled: np.ndarray) -> bool:
+    """Air on most sides, around thin walls or a few even materials."""
+    smooth = ndimage.uniform_filter(scaled, 2)
+    faces = np.concatenate([smooth.take((0, -1), axis).ravel() for axis in range(3)])
+    air, top = np.median(faces), np.quantile(smooth[::2, ::2, ::2], 0.995)
+    material = smooth > air + 0.25 * (top - air)
+    if not material.any() or np.mean(np.abs(faces - air) < 0.15 * (top - air)) < 0.7:
+        return False
+    inner = smooth[erode(material, 2, np.ones(3))]
+    if inner.size < 0.15 * material.sum():
+        return True
+    counts = np.histogram(inner, 16, (air, air + 1.2 * (top - air)))[0]
+    return bool(np.sort(counts)[-4:].sum() > 0.75 * inner.size)

@@ -1,0 +1,105 @@
+"""Tells the lungs from other gas in a CT, in any orientation. Lengths are in millimetres, volumes in millilitres.
+
+Lung is gas that is spongy (denser than free air, even away from its walls) and lies inside the body.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from ..grid import Region, Voxels
+from .coarse import Expanded, block_means, block_sizes, life_size
+from .morphology import close, dilate, erode, fill_slices, grow, large_parts, touching
+
+_MOST_BLOCKS = 3_000_000
+_ONE_VOXEL = (1, np.ones(3))
+
+
+def find_lungs(scan: Voxels, spacing: Sequence[float]) -> Expanded:
+    """A generous region on the scan's grid: gas inside it is lung, and gas elsewhere is air."""
+    voxel = life_size(scan.shape, spacing)
+    size = 3.2
+    while np.prod(np.ceil(np.array(scan.shape) / block_sizes(voxel, size))) > _MOST_BLOCKS:
+        size *= 1.2
+    blocks = block_sizes(voxel, size)
+    units = block_means(scan, blocks, _without_padding, thinned=True)
+    return Expanded(_Chest(units, voxel * blocks).lung_region(), blocks, tuple(scan.shape))
+
+
+def _without_padding(values: np.ndarray) -> np.ndarray:
+    units = np.minimum(values, 3000, dtype=np.float32)
+    units[units < -1250] = np.nan
+    return units
+
+
+class _Chest:
+    def __init__(self, units: np.ndarray, step: np.ndarray) -> None:
+        self.units, self.step = units, step  # NaN is neither gas nor body
+        # A thin slab counts as 30 mm thick, so that limits on volume hold for a single slice too.
+        self.millilitres = np.maximum(step, 30 / np.array(units.shape)).prod() / 1000
+        self.gas = units < -450
+        # The opening removes the table's shell, which would enclose its foam.
+        self.body = dilate(large_parts(erode(units > -300, 3.5, step), 0.05), 3.5, step)
+        self.enclosed = fill_slices(self.body) & self.gas
+        self.inner = erode(self.gas, *_ONE_VOXEL)
+        weight = ndimage.uniform_filter(self.inner.astype(np.float32), 3)
+        total = ndimage.uniform_filter(np.where(self.inner, units, np.float32(0)), 3)
+        self.spongy = self.inner & (total > -960 * weight)
+
+    def lung_region(self) -> np.ndarray:
+        # Wide pockets count as well, for emphysema; the windpipe is too narrow, so it joins nothing to the lungs.
+        wide = dilate(erode(self.enclosed, 13, self.step), 13, self.step)
+        lungs = np.zeros(self.gas.shape, bool)
+        for box, part in self._parts(self.spongy | (wide & self.inner), 30):
+            lungs[box] |= part & self._is_lung(box, part)
+        for box, part in self._parts(self.enclosed & ~touching(self.enclosed, lungs), 2):
+            lungs[box] |= part & self._is_base(box, part)
+        if not lungs.any():
+            return lungs
+        free_air = dilate(self.inner & ~self.spongy & ~lungs, *_ONE_VOXEL)
+        lungs = grow(dilate(lungs, *_ONE_VOXEL), (self.units < -300) & ~free_air, 30, self.step)
+        margin = dilate(lungs, 7, self.step) & ~free_air & (self.enclosed | ~self.gas)
+        return margin | close(lungs, 8, self.step)
+
+    def _parts(self, mask: np.ndarray, least: float) -> Iterator[tuple[Region, np.ndarray]]:
+        """Each connected part of at least this volume, in a box with room around it."""
+        parts, _ = ndimage.label(mask)
+        volumes = np.bincount(parts[mask], minlength=1) * self.millilitres
+        boxes, room = ndimage.find_objects(parts), np.ceil(15 / self.step).astype(int)
+        for label in np.flatnonzero(volumes >= least):
+            box = tuple(slice(max(0, at.start - n), at.stop + n) for at, n in zip(boxes[label - 1], room, strict=True))
+            yield box, parts[box] == label
+
+    def _is_lung(self, box: Region, part: np.ndarray) -> bool:
+        volume, spongy = part.sum() * self.millilitres, np.mean(self.spongy[box][part])
+        # Scatter can raise the stomach's gas a little, so a small part must be clearly denser than air.
+        dense = np.median(self.units[box][part]) > -900
+        if not (volume > 700 and spongy > 0.25 or spongy > 0.6 and volume > (60 if dense else 300)):
+            return False
+        if not self._by_ribs(box, part, 0.02):
+            return False
+        if np.mean(self.enclosed[box][part]) > 0.5:
+            return True
+        # Cut open by a narrow field of view. Unlike a cushion, it has the body on all its other sides.
+        wall = dilate(part, 2, np.ones(3)) & ~dilate(part, *_ONE_VOXEL) & np.isfinite(self.units[box])
+        solid, body = np.sum(self.units[box][wall] > -600), np.sum(self.body[box][wall])
+        return bool(solid > 0.75 * wall.sum() and body > 0.4 * wall.sum())
+
+    def _is_base(self, box: Region, part: np.ndarray) -> bool:
+        """The little of a lung that reaches into a scan of the belly or neck, too thin to have much of an inside."""
+        if np.mean(self.units[box][part] < -940) > 0.1 or not self._by_ribs(box, part, 0.25):
+            return False
+        if max(np.ptp(at) * size for at, size in zip(np.nonzero(part), self.step, strict=True)) < 35:
+            return False
+        for axis in range(3):
+            for end, reached in ((0, box[axis].start == 0), (-1, box[axis].stop >= self.gas.shape[axis])):
+                section = self.body.take(end, axis).sum() * self.step.prod() / self.step[axis]
+                if reached and part.take(end, axis).any() and section > 33_000:  # wider than any head
+                    return True
+        return False
+
+    def _by_ribs(self, box: Region, part: np.ndarray, share: float) -> bool:
+        return bool(np.mean(dilate(self.units[box] > 130, 15, self.step)[part]) > share)
