@@ -12,6 +12,7 @@ from typing import Any
 
 from .errors import InputError
 
+PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
 _CGROUPS = Path("/sys/fs/cgroup")
 
 

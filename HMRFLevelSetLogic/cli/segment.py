@@ -15,17 +15,15 @@ from .terminal import print_table, progress_bar, warn
 
 def run(arguments: Namespace) -> int:
     job = job_of(arguments)
-    if job.inputs.mask_segments and not job.inputs.mask:
-        raise InputError("--mask-segment needs --mask")
 
     from ..run.single import run_job
 
     with ExitStack() as stack:
         executor = None
         if arguments.cluster:
-            from ..run.cluster import connect
+            from ..run.cluster import block_executor, connect
 
-            executor = stack.enter_context(connect(arguments.cluster))
+            executor = block_executor(stack.enter_context(connect(arguments.cluster, job.inputs.scan)))
         record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor)
     if not arguments.quiet:
         columns = {"label": "label", "name": "name", "voxels": "voxels", "volume_ml": "mL", "mean": "mean"}
@@ -67,8 +65,6 @@ def _settings(given: Namespace) -> tuple[str, Settings]:
         departures = {name: value for name, value in stored.applicable().items() if value != getattr(base, name)}
         settings = settings.replace(**departures)
     typed = {key.removeprefix("setting."): value for key, value in vars(given).items() if key.startswith("setting.")}
-    if given.start_labels:
-        typed.setdefault("start", "labels")
     return preset, settings.replace(**typed)
 
 

@@ -74,3 +74,11 @@ def files_behind(path: Path) -> list[Path]:
             data = path.parent / os.fsdecode(entry[1])
             return [path, data] if data.is_file() else visible_files(path.parent)
     return [path]
+
+
+def stacks_among(pictures: list[Path]) -> list[list[Path]]:
+    """Pictures grouped by their names without the numbers."""
+    stacks: dict[str, list[Path]] = {}
+    for file in pictures:
+        stacks.setdefault(re.sub(r"\d+", "0", file.name.casefold()), []).append(file)
+    return list(stacks.values())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkCommand
 from vtkmodules.vtkIOImage import vtkNIFTIImageReader
 
 from ..errors import InputError
@@ -19,7 +20,7 @@ _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 def open_nifti(path: Path) -> Source:
     reader, failures = vtkNIFTIImageReader(), []
     for reporter in (reader, reader.GetExecutive()):
-        reporter.AddObserver("ErrorEvent", lambda *_: failures.append(True))
+        reporter.AddObserver(vtkCommand.ErrorEvent, lambda *_: failures.append(True))
     reader.SetFileName(str(path))
     reader.UpdateInformation()
     header = reader.GetNIFTIHeader()

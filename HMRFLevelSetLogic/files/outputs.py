@@ -91,7 +91,13 @@ class Outputs:
         if self.saving.zarr:
             from .ome_zarr import write_ome_zarr
 
-            write_ome_zarr(self.folder / f"{name}.ome.zarr", voxels, grid, self.result.classes * (name == "labels"))
+            write_ome_zarr(
+                self.folder / f"{name}.ome.zarr",
+                voxels,
+                grid,
+                self.result.classes if name == "labels" else (),
+                self.threads,
+            )
             return
         ending, fields = ".nrrd", None
         if space and max(grid.shape) <= NIFTI_MAX_SIZE:

@@ -62,8 +62,8 @@ class FileVoxels:
     def _split(self, region: Any) -> tuple[range, tuple[Any, ...], tuple[int, ...]]:
         """The region's planes, its part of each plane, and its shape."""
         z, *within = region if isinstance(region, tuple) else (region,)
-        planes = range(self.shape[0])[z]
-        planes = planes if isinstance(planes, range) else range(planes, planes + 1)
+        every = range(self.shape[0])
+        planes = every[z] if isinstance(z, slice) else range(every[z], every[z] + 1)
         return planes, tuple(within), np.broadcast_to(0, self.shape)[region].shape
 
     def _windows(self, planes: range, mode: Any) -> Iterator[tuple[slice, np.ndarray]]:

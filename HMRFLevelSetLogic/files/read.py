@@ -64,10 +64,10 @@ def _open(path: Path, options: ReadOptions) -> Source:
         from .dicom import open_dicom
 
         return open_dicom(path, by_format["dicom"], options.series)
-    if pictures := by_format.get("tiff") or by_format.get("picture"):
+    if pictures := by_format.get("tiff", []) + by_format.get("picture", []):
         from .pictures import open_pictures
 
-        return open_pictures(path, pictures)
+        return open_pictures(path, pictures, options.series)
     if not path.is_dir():
         raise InputError(
             f"{path} is in no format that can be read: NRRD, NIfTI, MetaImage, DICOM, TIFF, PNG, OME-Zarr, "

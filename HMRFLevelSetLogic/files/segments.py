@@ -33,7 +33,7 @@ def read_segments(fields: Mapping[str, str]) -> list[Segment]:
 
 
 def segment_fields(classes: Sequence[TissueClass], shape: tuple[int, ...]) -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for index, each in enumerate(classes):
         own = {
             "Color": " ".join(f"{part:.6g}" for part in each.color),

@@ -17,6 +17,19 @@ def _private_name() -> str:
     return _PREFIX + os.urandom(4).hex()
 
 
+def leftovers(folder: Path) -> list[Path]:
+    """What a killed run left in a folder."""
+    return list(folder.glob(_PREFIX + "[0-9a-f]" * 8 + "*"))
+
+
+def clear_leftovers(folder: Path) -> None:
+    for leftover in leftovers(folder):
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
+        else:
+            leftover.unlink(missing_ok=True)
+
+
 @contextmanager
 def _naming_write_errors(path: Path) -> Iterator[None]:
     try:
@@ -44,8 +57,7 @@ def staging_folder(folder: Path) -> Iterator[Path]:
     created = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
     staging = folder / _private_name()
     with _naming_write_errors(folder):
-        for leftover in folder.glob(_PREFIX + "[0-9a-f]" * 8):  # of a run that was killed
-            shutil.rmtree(leftover, ignore_errors=True)
+        clear_leftovers(folder)
         try:
             staging.mkdir(parents=True)
             yield staging

@@ -18,7 +18,8 @@ from ..grid import Grid, Region, Voxels
 from .headers import NiftiSpace, nifti_header, nrrd_header
 
 SLAB_VOXELS = 1 << 19
-Item, Answer = TypeVar("Item"), TypeVar("Answer")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # RFC 1952, with no name and no time
 _LAST_DEFLATE_BLOCK = b"\x03\0"

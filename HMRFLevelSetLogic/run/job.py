@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..files.formats import ReadOptions
@@ -26,6 +27,17 @@ class Inputs:
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.scan, self.mask, *self.channels, self.seeds, *self.priors, self.start) if path]
+
+    def with_paths(self, change: Callable[[Path], Path]) -> Inputs:
+        return replace(
+            self,
+            scan=change(self.scan),
+            mask=self.mask and change(self.mask),
+            channels=tuple(map(change, self.channels)),
+            seeds=self.seeds and change(self.seeds),
+            priors=tuple(map(change, self.priors)),
+            start=self.start and change(self.start),
+        )
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ class Companions:
         def inside(region: Region) -> np.ndarray:
             part = voxels[region]
             if chosen:
-                return np.any([_layer(part, each) == each.value for each in chosen], axis=0).view(np.uint8)
+                return np.logical_or.reduce([_layer(part, each) == each.value for each in chosen]).view(np.uint8)
             found = (part > 0) | (part < 0)  # NaN is outside
             return (found.any(axis=3) if found.ndim > 3 else found).view(np.uint8)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..files.outputs import Outputs
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
+RECORD, COHORT_RECORD = "run.json", "batch.json"
 Record = dict[str, Any]
 _OUTPUT_NAME = re.compile(
     r"(labels|bias|corrected|(fraction|probability)_\d+)\.(nii\.gz|(seg\.)?nrrd|ome\.zarr)"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -16,13 +15,12 @@ from ..files.outputs import Outputs, class_rows
 from ..files.segments import Segment
 from ..files.source import Source
 from ..files.staging import staging_folder
-from ..memory import available_cores, available_memory, describe_bytes, require_memory
+from ..memory import PROGRAM_BYTES, available_cores, available_memory, describe_bytes, require_memory
 from ..result import Flag, Result
 from .job import Job
 from .loading import Companions, Store, grid_for, open_scan
 from .record import Record, fingerprint, make_record, publish, require_free, write_record
 
-PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
 Progress = Callable[[float, str], None]
 _READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
 
@@ -34,7 +32,7 @@ def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: 
     scan = open_scan(job.inputs)
     grid = grid_for(scan, job.inputs.reading.spacing)
     require_free(job)
-    _require_outputs(job)
+    _require_possible(job)
     threads = job.threads or available_cores()
     streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > job.memory)
     if streamed:
@@ -54,7 +52,9 @@ def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: 
             result = segment(
                 voxels,
                 grid,
-                settings=job.settings,
+                settings=job.settings.replace(start=job.settings.start or "labels")
+                if job.inputs.start
+                else job.settings,
                 threads=threads,
                 progress=lambda share, stage: progress(_READ + share * (_SEGMENTED - _READ), stage),
                 allocate=store.allocate if streamed else None,
@@ -78,7 +78,7 @@ def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: 
             class_rows(result),
             timings={name: round(seconds, 4) for name, seconds in timings.items()},
             streamed=streamed,
-            files=sorted(os.listdir(staged)),
+            files={each.name: each.stat().st_size if each.is_file() else None for each in sorted(staged.iterdir())},
             fingerprint=stamp,
         )
         write_record(staged, record)
@@ -109,8 +109,10 @@ def _store_on_disk(job: Job, scan: Source, folder: Path) -> Store:
     return store
 
 
-def _require_outputs(job: Job) -> None:
+def _require_possible(job: Job) -> None:
     """Catches before the run what would otherwise fail after it."""
+    if job.inputs.mask_segments and not job.inputs.mask:
+        raise InputError("--mask-segment needs --mask")
     if job.saving.zarr:
         from ..files.ome_zarr import require_zarr
 

@@ -1,0 +1,76 @@
+import dataclasses
+import gzip
+import pickle
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
+from scan_files import OBLIQUE, RAMP, rows_in
+
+from HMRFLevelSetLogic.files import ome_zarr, raw, write
+from HMRFLevelSetLogic.files.raw import FileVoxels
+from HMRFLevelSetLogic.files.read import read_volume
+from HMRFLevelSetLogic.files.tables import write_table
+from HMRFLevelSetLogic.files.write import write_volume
+from HMRFLevelSetLogic.grid import Grid
+
+
+@pytest.mark.parametrize("slab", [16, 100])
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f4"])
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz"])
+def test_simpleitk_reads_what_is_written_in_slabs(tmp_path, monkeypatch, name, dtype, compress, slab):
+    monkeypatch.setattr(write, "SLAB_VOXELS", slab)
+    write_volume(tmp_path / name, RAMP.astype(dtype), OBLIQUE, compress=compress, threads=2)
+    image = sitk.ReadImage(tmp_path / name)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(image), RAMP)
+    np.testing.assert_allclose(Grid.of_image(image).index_to_lps, OBLIQUE.index_to_lps, atol=1e-5)
+    if name.endswith(".gz"):  # gzip verifies the checksum
+        assert len(gzip.decompress((tmp_path / name).read_bytes())) == 352 + RAMP.size * np.dtype(dtype).itemsize
+
+
+@pytest.mark.parametrize("signs", [(1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, 1), (-1, -1, -1)])
+@pytest.mark.parametrize("axes", [np.eye(3), np.eye(3)[[2, 0, 1]], np.reshape(OBLIQUE.direction, (3, 3))])
+def test_both_nifti_forms_give_the_grid(tmp_path, axes, signs):
+    grid = dataclasses.replace(OBLIQUE, direction=tuple((axes * signs).ravel()))
+    write_volume(tmp_path / "a.nii.gz", RAMP, grid)
+    header = nibabel.load(tmp_path / "a.nii.gz").header
+    for form in (header.get_qform(), header.get_sform()):
+        np.testing.assert_allclose(np.diag([-1, -1, 1, 1]) @ form, grid.index_to_lps, atol=1e-3)
+
+
+def test_ome_zarr_has_a_pyramid_and_keeps_an_oblique_grid(tmp_path, monkeypatch):
+    monkeypatch.setattr(ome_zarr, "_CHUNK", 2)
+    ome_zarr.write_ome_zarr(tmp_path / "a.ome.zarr", RAMP, OBLIQUE, (), threads=2)
+    voxels, grid = read_volume(tmp_path / "a.ome.zarr")
+    np.testing.assert_array_equal(voxels, RAMP)
+    np.testing.assert_allclose(grid.index_to_lps, OBLIQUE.index_to_lps)
+    group = zarr.open_group(tmp_path / "a.ome.zarr", mode="r")
+    np.testing.assert_array_equal(group["1"][:], RAMP[::2, ::2, ::2])
+    assert group.attrs["multiscales"][0]["datasets"][1]["coordinateTransformations"][0]["scale"] == [3, 1.4, 1]
+
+
+def test_file_voxels_behave_like_an_array(tmp_path, monkeypatch):
+    monkeypatch.setattr(raw, "_WINDOW_BYTES", 200)
+    voxels = pickle.loads(pickle.dumps(FileVoxels.create(tmp_path / "a", RAMP.shape, ">i2")))
+
+    @settings(max_examples=80, derandomize=True, deadline=None, database=None)
+    @given(basic_indices(RAMP.shape, allow_ellipsis=False).filter(lambda index: index != ()), st.integers(-9, 9))
+    def check(region, value):
+        expected = RAMP.copy()
+        voxels[:] = RAMP
+        np.testing.assert_array_equal(voxels[region], RAMP[region], strict=True)
+        voxels[region] = expected[region] = value * RAMP[region]
+        np.testing.assert_array_equal(np.fromfile(voxels.path, ">i2"), expected.ravel())
+
+    check()
+
+
+def test_text_in_a_table_is_never_a_formula(tmp_path):
+    write_table(tmp_path / "a.csv", ["name", "mean"], [["=1+1", -2.5], ['a,"b"\nÜ', float("nan")]])
+    assert rows_in(tmp_path / "a.csv") == [{"name": "'=1+1", "mean": "-2.5"}, {"name": 'a,"b"\nÜ', "mean": ""}]
