@@ -71,7 +71,7 @@ def without(part: Distance, *holes: Distance) -> Distance:
 
 def _height(point: Sequence[float], direction: Sequence[float]) -> Distance:
     unit = (np.divide(direction, np.linalg.norm(direction))).tolist()
-    return lambda *at: sum((a - p) * u for a, p, u in zip(at, point, unit, strict=True))
+    return lambda *at: reduce(np.add, ((a - p) * u for a, p, u in zip(at, point, unit, strict=True)))
 
 
 def scanned(

@@ -6,12 +6,14 @@ import io
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..grid import Grid, Region
+from ..measure.slabs import slabs
 
 if TYPE_CHECKING:
     from ..result import Result, TissueClass
@@ -26,7 +28,7 @@ _TOWARDS = ("RL", "AP", "IS")  # the letters at the low and the high end of each
 class Plane(NamedTuple):
     """One slice of the grid, and how to turn it for display."""
 
-    region: Region
+    regions: list[Region]  # a slab at a time, since a volume on disk may be read in whole slices
     axes: tuple[int, int, int]  # the array's axes in the order: through the plane, downwards, rightwards
     steps: tuple[int, int]  # -1 flips the rows or the columns
     size: tuple[int, int]  # pixels across and down
@@ -34,7 +36,8 @@ class Plane(NamedTuple):
     letters: str  # the anatomical directions at the top and at the left, where the grid tells them
 
     def cut(self, read: Callable[[Region], np.ndarray]) -> np.ndarray:
-        return read(self.region).transpose(self.axes)[0, :: self.steps[0], :: self.steps[1]]
+        values = np.concatenate([read(region).copy() for region in self.regions])
+        return values.transpose(self.axes)[0, :: self.steps[0], :: self.steps[1]]
 
     def enlarged(self, values: np.ndarray, smooth: bool = True) -> np.ndarray:
         resampling = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
@@ -106,10 +109,11 @@ def _planes(result: Result) -> list[Plane]:
         if grid.shape.count(1) and grid.shape[axes[0]] > 1:
             continue
         index = centre[axes[0]]
+        depths, rows, columns = (slice(index, index + 1) if axis == axes[0] else slice(None) for axis in range(3))
         where = f"{'zyx'[axes[0]]} = {index}" if grid.shape[axes[0]] > 1 else ""
         planes.append(
             Plane(
-                tuple(slice(index, index + 1) if axis == axes[0] else slice(None) for axis in range(3)),
+                [(z, rows, columns) for z in (starmap(slice, slabs(grid.shape)) if axes[0] else [depths])],
                 axes,
                 (-sign_of[down] if down == 2 else sign_of[down], sign_of[right]),
                 (max(1, round(extents[axes[2]] * scale)), max(1, round(extents[axes[1]] * scale))),

@@ -89,10 +89,10 @@ def find_pores(result: Result, key: int | str | None = None, *, cancel: Cancel =
 def _parts(result: Result, label: int, start: int, stop: int) -> _Parts:
     depth = result.grid.shape[0]
     first, end = max(start - 1, 0), min(stop + 1, depth)
-    # A picture is not open towards the slices that it lacks.
     margins = np.array([(first - start + 1, stop + 1 - end), (1, 1), (1, 1)])
     labels = np.pad(result.maps.labels[first:end, :, :], margins)
-    for axis in np.flatnonzero(np.equal(result.grid.shape, 1)):
+    # A picture is not open towards the slices that it lacks, so some other class stands in for them.
+    for axis in np.flatnonzero(np.equal(result.grid.shape, 1)).tolist():
         np.moveaxis(labels, axis, 0)[[0, -1]] = label % 255 + 1
     void = labels == label
     part, count = ndimage.label(void, np.ones((3, 3, 3)))
@@ -112,7 +112,7 @@ def _parts(result: Result, label: int, start: int, stop: int) -> _Parts:
     sums = np.zeros((count + 1, 6))
     sums[:, 5] = contacts
     if closed.any():
-        at = np.nonzero((share > 0) & (closed[part[inner]] | ~void[inner]))
+        at = np.nonzero(closed[part[inner]] | (share > 0) & ~void[inner])
         owner = _nearest_part(part, np.ravel_multi_index(tuple(index + 1 for index in at), part.shape))
         weights = share[at].astype(float)
         columns = (void[inner][at], weights, weights * (at[0] + start), weights * at[1], weights * at[2])

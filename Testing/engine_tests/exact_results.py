@@ -1,0 +1,65 @@
+"""Results with known maps, so that a measurement is tested apart from the engine."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.result import DEPTH_STEPS, Maps
+
+TURNED = (0.36, 0.48, -0.8, -0.8, 0.6, 0.0, 0.48, 0.64, 0.6)
+MIRRORED = (0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+
+
+@cache
+def _template():
+    return segment(phantoms.scanned((20,) * 3, [phantoms.ball((9, 9, 9), 6)], (20, 200), noise=0.02).scan,
+                   settings=Settings(classes=2))  # fmt: skip
+
+
+def distances(shape, figure):
+    return np.broadcast_to(figure(*np.ix_(*map(np.arange, shape))), shape)
+
+
+def exact_result(distance, mask=True, **geometry):
+    """Class 2 where `distance`, in voxels, is negative, and class 1 elsewhere in the mask."""
+    labels = ((1 + (distance < 0)) * mask).astype(np.uint8)
+    depth = np.clip(np.rint(DEPTH_STEPS * np.abs(distance)), 1, 255) * (labels > 0)
+    share = np.rint(255 * np.clip(0.5 - np.abs(distance), 0, 1)) * (labels > 0)
+    maps = Maps(*(each.astype(np.uint8) for each in (labels, (3 - labels) % 3, depth, share)))
+    return replace(
+        _template(),
+        grid=Grid(labels.shape, **geometry),
+        classes=tuple(replace(each, voxels=int(np.sum(labels == each.label))) for each in _template().classes),
+        warnings=[],
+        scan=np.float32(100) * labels,
+        maps=maps,
+        input_shape=labels.shape,
+        bias_in=None,
+    )
+
+
+class OnDisk:
+    """Gives regions only, and records the most slices that were asked for at once."""
+
+    def __init__(self, array):
+        self._array, self.shape, self.dtype, self.most_slices = array, array.shape, array.dtype, 0
+
+    def __getitem__(self, region):
+        assert [type(each) for each in region] == [slice] * 3
+        self.most_slices = max(self.most_slices, len(self._array[region]))
+        return self._array[region].copy()
+
+
+def on_disk(result):
+    return replace(result, scan=OnDisk(result.scan), maps=Maps(*map(OnDisk, result.maps)))
+
+
+def most_slices(result):
+    return max(each.most_slices for each in (result.scan, *result.maps))
+
+
+def use_thin_slabs(monkeypatch):
+    monkeypatch.setattr("HMRFLevelSetLogic.measure.slabs.SLAB_VOXELS", 1)
