@@ -13,8 +13,6 @@ from HMRFLevelSetLogic import phantoms
 from .common import BRAINWEB, Case, brainweb, load
 from .iso50 import crossings
 
-CASTING_NOISES = (0.03, 0.1, 0.2)
-
 
 def _brain_phantom(noise: float, shading: float, shape: tuple[int, int, int]) -> tuple[Case, np.ndarray]:
     brain = phantoms.brain(noise, shading, shape)
@@ -59,6 +57,11 @@ def engine(data: Path | None) -> tuple[str, np.ndarray, tuple[float, ...]]:
     if data:
         return "engine", *load(data, "engine_ct")
     return "casting phantom, 192³", phantoms.casting(0.03, size=192).scan, (1.0, 1.0, 1.0)
+
+
+def castings() -> Iterator[tuple[str, phantoms.Phantom]]:
+    for noise in (0.03, 0.1, 0.2):
+        yield f"casting, {noise:.0%} noise", phantoms.casting(noise)
 
 
 def surface_error(level: np.ndarray, part: phantoms.Phantom) -> float:

@@ -4,6 +4,7 @@ As a script, it is the peer of our whole command: `python peer_methods.py SCAN M
 """
 
 import sys
+import tempfile
 
 import numpy as np
 
@@ -30,11 +31,11 @@ def denoise(scan, mask, spacing):
     return ants.denoise_image(_image(scan, spacing), _image(mask, spacing)).numpy().T
 
 
-def atropos(scan, mask, spacing, smoothing=0.2, iterations=5):
-    """Labels and posteriors of three classes."""
+def atropos(scan, mask, spacing, smoothing=0.2):
+    """Labels and posteriors of three classes. On BrainWeb, 2, 5 and 10 iterations all give the same."""
     import ants
 
-    options = {"i": "Kmeans[3]", "m": f"[{smoothing},1x1x1]", "c": f"[{iterations},0]", "r": 0}
+    options = {"i": "Kmeans[3]", "m": f"[{smoothing},1x1x1]", "r": 0}
     found = ants.atropos(_image(scan, spacing), _image(mask, spacing), **options)
     return found["segmentation"].numpy().T, np.stack([each.numpy().T for each in found["probabilityimages"]])
 
@@ -58,6 +59,7 @@ def chan_vese(scan, start="checkerboard", smoothing=1, steps=10):
 def n4_atropos_command(scan_file, mask_file, folder):
     import ants
 
+    tempfile.tempdir = folder  # Atropos writes its posteriors there
     scan, mask = ants.image_read(scan_file), ants.image_read(mask_file)
     corrected = ants.n4_bias_field_correction(scan, mask)
     labels = ants.atropos(corrected, mask, m="[0.2,1x1x1]")["segmentation"]

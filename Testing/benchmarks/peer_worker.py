@@ -22,14 +22,18 @@ from .common import Case, parser, timed
 from .iso50 import iso50
 
 # N4's first spline spacing in millimetres and its number of levels, from stiff to flexible.
-BRAIN_N4 = ((400, 1), (200, 1), (300, 2), (200, 2), (200, 3), (200, 4))
+BRAIN_N4 = ((400, 1), (200, 1), (300, 2), (200, 2), (300, 3), (200, 3), (300, 4), (200, 4), (300, 5), (200, 5))
 CASTING_N4 = (None, (200, 2), (200, 3), (200, 4), (200, 5), (200, 6))
-ATROPOS = {"smoothing": (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8), "iterations": (1, 2, 5, 10)}
-DIPY = {"smoothing": (0.0, 0.02, 0.1, 0.3, 0.6), "iterations": (3, 10)}
+ATROPOS = {"smoothing": (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8), "n4": BRAIN_N4}
+DIPY = {"smoothing": (0.02, 0.1, 0.3, 0.45, 0.6, 1.0), "n4": BRAIN_N4, "iterations": (3, 10, 20)}
 ISO50 = {"n4": CASTING_N4, "blur": (0.0, 0.4, 0.6, 0.8, 1.0, 1.3)}
 CHAN_VESE = ISO50 | {"smoothing": (0, 1, 2), "steps": (2, 4, 10)}
 # What a search last found, by case and peer. A run without --search uses it, and a search starts from it.
-FOUND: dict[tuple[str, str], dict] = {}
+FOUND: dict[tuple[str, str], dict] = {
+    ("BrainWeb 3%/20%", "N4 + Atropos"): {"n4": (200, 4), "smoothing": 0.2},
+    ("BrainWeb 3%/20%", "denoising + N4 + Atropos"): {"n4": (200, 4), "smoothing": 0.0},
+    ("BrainWeb 3%/20%", "N4 + DIPY's HMRF"): {"n4": (200, 4), "smoothing": 0.45},
+}
 
 
 def climb(name: str, error: Callable[..., float], choices: dict, start: dict, search: bool) -> tuple[float, dict]:
@@ -53,34 +57,18 @@ def climb(name: str, error: Callable[..., float], choices: dict, start: dict, se
     return tried(tuple(best.values())), best
 
 
-def threshold_error(corrected: np.ndarray, case: Case) -> float:
-    """What the two best thresholds mislabel in a lightly smoothed copy. It ranks N4's settings in a moment."""
-    values = ndimage.gaussian_filter(corrected, 0.6)[case.mask]
-    truth = case.truth[case.mask][np.argsort(values)]
-    right = sum(np.cumsum((truth == k).astype(int) - (truth == k + 1)).max() for k in (1, 2)) + np.sum(truth == 3)
-    return 100 * float(1 - right / len(truth))
-
-
 def tissue_peers(case: Case, error: Callable[[np.ndarray, np.ndarray], float], search: bool) -> Iterator[dict]:
     """Each peer's least error on a brain, from labels and posteriors, with the settings that gave it."""
     where = case.mask, case.spacing
     scans = cache(lambda denoised: peer_methods.denoise(case.scan, *where) if denoised else case.scan)
     corrected = cache(lambda denoised, n4: peer_methods.n4(scans(denoised), *where, *n4))
 
-    @cache
-    def best_n4(denoised: bool) -> tuple:
-        errors = {n4: round(threshold_error(corrected(denoised, n4), case), 2) for n4 in BRAIN_N4}
-        print(f"{case.name}, {denoised=}, N4 ranked by thresholds: {errors}", file=sys.stderr, flush=True)
-        return min(errors, key=errors.get)
-
     for peer, method, denoised, choices, start in (
-        ("N4 + Atropos", peer_methods.atropos, False, ATROPOS, {"smoothing": 0.2, "iterations": 5}),
-        ("denoising + N4 + Atropos", peer_methods.atropos, True, ATROPOS, {"smoothing": 0.1, "iterations": 5}),
-        ("N4 + DIPY's HMRF", peer_methods.dipy_hmrf, False, DIPY, {"smoothing": 0.1, "iterations": 10}),
+        ("N4 + Atropos", peer_methods.atropos, False, ATROPOS, {"smoothing": 0.2}),
+        ("denoising + N4 + Atropos", peer_methods.atropos, True, ATROPOS, {"smoothing": 0.1}),
+        ("N4 + DIPY's HMRF", peer_methods.dipy_hmrf, False, DIPY, {"smoothing": 0.3, "iterations": 10}),
     ):
-        start = start | {"n4": (200, 2)} | FOUND.get((case.name, peer), {})
-        if search:
-            start["n4"] = best_n4(denoised)
+        start = {"n4": (200, 3)} | start | FOUND.get((case.name, peer), {})
 
         def run(n4, method=method, denoised=denoised, **settings):
             return method(corrected(denoised, n4), *where, **settings)
@@ -103,9 +91,7 @@ def fractions(data: Path | None, search: bool) -> Iterator[dict]:
         yield row | {"errors": cases.fraction_errors(posteriors, true, case.mask)}
 
 
-def casting_peers(noise: float, search: bool) -> Iterator[dict]:
-    part, name = phantoms.casting(noise), f"casting, {noise:.0%} noise"
-
+def casting_peers(name: str, part: phantoms.Phantom, search: bool) -> Iterator[dict]:
     @cache
     def corrected(n4: tuple | None) -> np.ndarray:
         if n4 is None:
@@ -132,8 +118,8 @@ def casting_peers(noise: float, search: bool) -> Iterator[dict]:
 
 
 def casting(data: Path | None, search: bool) -> Iterator[dict]:
-    for noise in cases.CASTING_NOISES:
-        yield from casting_peers(noise, search)
+    for name, part in cases.castings():
+        yield from casting_peers(name, part, search)
 
 
 def brain_speed(data: Path | None, search: bool) -> Iterator[dict]:

@@ -1,0 +1,163 @@
+"""Our defaults beside ANTs, DIPY, scikit-image and ISO-50, on the same inputs and cores.
+
+python -m Testing.benchmarks.peers [--data FOLDER] [--only ROWS] [--search]
+
+For accuracy, each peer has the best settings that --search found for that very scan. For speed, it has its defaults.
+Our times are the shortest of three runs. The slow peers run once.
+"""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from HMRFLevelSetLogic import Settings, phantoms, segment
+
+from . import cases, peer_methods
+from .common import COMMAND, cores, gaussian_pass, load, parser, print_table, run_command, save, timed
+from .peer_environment import add_options, ask_peers, chosen_rows, described, peer_python
+
+BRAIN, PART = Settings.preset("brain-t1"), Settings.preset("industrial-ct", classes=2)
+LARGE_CT = (300, 512, 512)
+REPEATS = 3
+
+
+class Row(NamedTuple):
+    measure: str
+    ours: object
+    peer: object
+    figure: float
+    must_reach: float
+    goal: float | None = None
+    higher_is_better: bool = False
+
+    def cells(self) -> tuple:
+        holds = self.figure >= self.must_reach if self.higher_is_better else self.figure <= self.must_reach
+        return *self[:-1], "yes" if holds else "**no**"
+
+
+def faster(measure: str, ours: float, peer: float, must_reach: float, goal: float) -> Row:
+    return Row(f"{measure}, times faster", f"{ours:.2f} s", f"{peer:.1f} s", peer / ours, must_reach, goal, True)
+
+
+def segment_command(scan: Path, *options: object) -> tuple[float, int]:
+    """The shortest of our whole-command times, and that run's peak memory."""
+    runs = []
+    for _ in range(REPEATS):
+        with tempfile.TemporaryDirectory() as folder:
+            runs.append(run_command([*COMMAND, "segment", scan, "-o", Path(folder, "out"), *options]))
+    return min(runs)
+
+
+def brain_api(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    case = cases.whole_brain(arguments.data)
+    ours = timed(lambda: segment(case.scan, case.spacing, settings=BRAIN, mask=case.mask), REPEATS)[0]
+    peer = ask_peers("brain_speed", arguments)[0]["seconds"]
+    yield faster(f"{case.name} through the API, against N4 + Atropos", ours, peer, 15, 30)
+
+
+def brain_command(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    case = cases.whole_brain(arguments.data)
+    scan, mask = (save(scratch / f"{name}.nii.gz", getattr(case, name), case.spacing) for name in ("scan", "mask"))
+    ours = segment_command(scan, "--preset", "brain-t1", "--mask", mask)[0]
+    peer = run_command([peer_python(arguments.peer_python), peer_methods.__file__, scan, mask, scratch])[0]
+    yield faster(f"{case.name} as a whole command, against N4 + Atropos", ours, peer, 8, 20)
+
+
+def engine_api(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    name, scan, spacing = cases.engine(arguments.data)
+    ours = timed(lambda: segment(scan, spacing, settings=PART), REPEATS)[0]
+    peer = ask_peers("engine_speed", arguments)[0]["seconds"]
+    yield faster(f"{name} through the API, against ten steps of morphological Chan-Vese", ours, peer, 8, 20)
+
+
+def large_ct(data: Path | None) -> tuple[str, np.ndarray, Sequence[float]]:
+    """A small CT enlarged to a clinical size, with 15 HU of noise so that it is no easier than one."""
+    if data:
+        name, (small, spacing) = "abdomen", load(data, "abdomen_ct_3mm")
+    else:
+        body = [phantoms.rod((0, 64, 64), (1, 0, 0), radius) for radius in (52, 44)]
+        bones = [phantoms.rod((38, 64 + y, 64 + x), (1, 0.1, 0), 6) for y, x in ((25, 0), (0, -28), (0, 28))]
+        torso = phantoms.scanned((75, 128, 128), [*body, phantoms.union(*bones)], (-1000, -100, 45, 500))
+        name, small, spacing = "torso phantom", torso.scan, (3.0, 3.0, 3.0)
+    zoom = np.divide(LARGE_CT, small.shape)
+    scan = ndimage.zoom(small, zoom, np.float32, order=1)
+    scan += 15 * np.random.default_rng(0).standard_normal(LARGE_CT, np.float32)
+    return f"{name} enlarged to 512 × 512 × 300", np.rint(scan).astype(np.int16), (spacing / zoom).tolist()
+
+
+def ct_command(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    name, scan, spacing = large_ct(arguments.data)
+    unit = gaussian_pass(scan)
+    seconds, peak = segment_command(save(scratch / "ct.nrrd", scan, spacing), "--preset", "ct-body", "--save", "labels")
+    measure = f"{name}, whole command, labels only, in Gaussian passes"
+    yield Row(measure, f"{seconds:.1f} s", f"{unit:.2f} s", seconds / unit, 10, 3)
+    yield Row("its peak memory, bytes a voxel", f"{peak / 1e6:.0f} MB", None, peak / scan.size, 16, 8)
+
+
+def start_up(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    unit = run_command([sys.executable, "-c", "import numpy, SimpleITK"], 5)[0]
+    small = phantoms.shells(size=64, shading=0.2, blur=0.8)
+    for name, seconds, limit in (
+        ("`--help`", run_command([*COMMAND, "--help"], 5)[0], 1),
+        ("a 64³ volume", segment_command(save(scratch / "small.nrrd", small.scan, small.spacing))[0], 4),
+    ):
+        yield Row(
+            f"{name}, in imports of NumPy and SimpleITK", f"{seconds:.2f} s", f"{unit:.2f} s", seconds / unit, limit
+        )
+
+
+def beside_best(measure: str, ours: float, peers: list[dict], case: str, *limits: float) -> Row:
+    best = min((each for each in peers if each["case"] == case), key=lambda each: each["error"])
+    return Row(f"{case}, {measure}", ours, f"{best['error']:.3g} ({best['peer']})", ours, *limits)
+
+
+def print_peers(title: str, peers: list[dict]) -> None:
+    rows = [(each["case"], each["peer"], each["error"], described(each["settings"])) for each in peers]
+    print_table(("Scan", "Peer", "Error", "Settings"), rows, title)
+
+
+def brain_accuracy(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    peers = ask_peers("brain_accuracy", arguments)
+    print_peers("Peers on brains: % mislabelled", peers)
+    for case, limits in zip(cases.brains(arguments.data), ((3.2, 2.8), (5.2, 4.5)), strict=True):
+        labels = segment(case.scan, case.spacing, settings=BRAIN, mask=case.mask).labels
+        yield beside_best("% mislabelled", case.mislabelled(labels), peers, case.name, *limits)
+
+
+def casting_accuracy(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    peers = ask_peers("casting", arguments)
+    print_peers("Peers on the casting: mean surface error in voxels", peers)
+    for (name, part), limits in zip(cases.castings(), ((0.07, 0.04), (0.095, 0.08), (0.13, 0.11)), strict=True):
+        error = cases.surface_error(segment(part.scan, settings=PART).level_set(2), part)
+        yield beside_best("surface error in voxels", error, peers, name, *limits)
+
+
+TIMING = (brain_api, brain_command, engine_api, ct_command, start_up)
+ROWS = {row.__name__.replace("_", "-"): (row,) for row in (*TIMING, brain_accuracy, casting_accuracy)}
+GROUPS = {"timing": TIMING, "accuracy": (brain_accuracy, casting_accuracy)}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    add_options(options, [*GROUPS, *ROWS])
+    arguments = options.parse_args()
+    rows = []
+    for name in chosen_rows(options, arguments.only or ",".join(GROUPS), [*GROUPS, *ROWS]):
+        for measure in (GROUPS | ROWS)[name]:
+            print(f"Measuring {measure.__name__}", file=sys.stderr, flush=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                rows += measure(arguments, Path(scratch))
+    header = ("Measure", "HMRFLevelSet", "Peer", "Figure", "Must reach", "Goal", "Holds")
+    print_table(header, (row.cells() for row in rows), f"On {cores()} cores")
+
+
+if __name__ == "__main__":
+    main()
