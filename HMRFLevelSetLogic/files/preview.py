@@ -22,6 +22,8 @@ _SIDE = 400  # pixels along the scan's longest side
 _GAP = 10
 _LINE = 22
 _BACKGROUND, _INK = (18, 18, 20), (232, 232, 232)
+_CT_WINDOW = (-400.0, 700.0)  # Hounsfield units; it keeps fat, soft tissue and bone apart
+_TINT = 0.16
 _TOWARDS = ("RL", "AP", "IS")  # the letters at the low and the high end of each LPS axis
 
 
@@ -49,11 +51,10 @@ def preview_png(result: Result) -> bytes:
     planes = _planes(result)
     scans = [plane.cut(result.scan.__getitem__) for plane in planes]
     labels = [plane.cut(result.maps.labels.__getitem__) for plane in planes]
-    window = _window(scans, labels)
+    window = _CT_WINDOW if result.settings.anatomy == "ct-body" else _window(scans, labels)
     panels = []
     for plane, scan, classes in zip(planes, scans, labels, strict=True):
-        pixels = _grey(plane, scan, window)
-        _outline(pixels, _fine_labels(result, plane, classes), result.classes)
+        pixels = _outlined(_grey(plane, scan, window), _fine_labels(result, plane, classes), result.classes)
         panels.append((plane.caption, _lettered(pixels, plane.letters)))
     return _sheet_png(panels, [(_legend_entry(each), each.color) for each in result.classes])
 
@@ -172,13 +173,13 @@ def _fine_labels(result: Result, plane: Plane, labels: np.ndarray) -> np.ndarray
     return np.where((fine > 0) & (coarse > 0), fine, coarse)
 
 
-def _outline(pixels: np.ndarray, labels: np.ndarray, classes: Sequence[TissueClass]) -> None:
-    """Draws each class's colour just inside its boundary."""
+def _outlined(pixels: np.ndarray, labels: np.ndarray, classes: Sequence[TissueClass]) -> np.ndarray:
+    """Each class faintly tinted, with its full colour just inside its boundary."""
     around = np.pad(labels, 1, mode="edge")
     edge = (around[:-2, 1:-1] != labels) | (around[2:, 1:-1] != labels)
     edge |= (around[1:-1, :-2] != labels) | (around[1:-1, 2:] != labels)
-    edge &= labels > 0
-    pixels[edge] = _palette(classes)[labels[edge]]
+    cover = np.where(edge, np.uint8(255), np.uint8(255 * _TINT)) * (labels > 0)
+    return np.asarray(Image.composite(*map(Image.fromarray, (_palette(classes).take(labels, axis=0), pixels, cover))))
 
 
 def _palette(classes: Sequence[TissueClass]) -> np.ndarray:
