@@ -128,13 +128,12 @@ def _faces(labels: np.ndarray, judged: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _surface_distances(faces: Sequence[np.ndarray], shape: tuple[int, ...], steps: np.ndarray) -> tuple[float, float]:
     if not all(map(len, faces)):
         return math.nan, math.nan
-    centres = [
-        (np.column_stack(np.unravel_index(each // 3, shape)) + np.eye(3)[each % 3] / 2) @ steps for each in faces
-    ]
+    indices = (np.column_stack(np.unravel_index(each // 3, shape)) + np.eye(3)[each % 3] / 2 for each in faces)
+    centres = [np.einsum("ij,jk->ik", each, steps) for each in indices]
     distances = [np.zeros(len(each)) for each in faces]
     for one, other in ((0, 1), (1, 0)):
-        if (apart := ~np.isin(faces[one], faces[other])).any():
-            tree = KDTree(centres[other], balanced_tree=False)
+        if (apart := ~np.isin(faces[one], faces[other], kind="table")).any():
+            tree = KDTree(centres[other], leafsize=32, balanced_tree=False, compact_nodes=False)
             distances[one][apart] = tree.query(centres[one][apart], workers=-1)[0]
     pooled = np.concatenate(distances)
     areas = np.linalg.norm(np.cross(steps[[1, 2, 0]], steps[[2, 0, 1]]), axis=1)[np.concatenate(faces) % 3]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..errors import Cancelled
 
-SLAB_VOXELS = 1 << 21
+SLAB_VOXELS = 1 << 20
 Cancel = Callable[[], bool] | None
 
 
