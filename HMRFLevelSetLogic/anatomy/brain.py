@@ -10,11 +10,10 @@ from scipy import ndimage
 
 from ..grid import EVERYWHERE, Voxels
 from .coarse import Expanded, block_means, block_sizes, life_size, sample_of
-from .head import find_core, find_middle, find_outline, has_skull, within_skull
+from .head import find_head
 from .intensities import Intensities
-from .levels import Levels, fit_levels
-from .morphology import close, dilate, erode, fill_slices, grow, large_parts
-from .plausibility import doubt_about
+from .levels import Levels
+from .morphology import close, dilate, erode, grow, large_parts
 
 
 class Brain(NamedTuple):
@@ -26,7 +25,7 @@ class Brain(NamedTuple):
 def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
     """The brain in a whole head or a stripped scan, in any orientation. `contrast` is "t1" or "t2".
 
-    Where nothing like a brain is found, the mask is the whole subject and `doubt` says so.
+    Where nothing like a brain is found, the mask is the whole scan and `doubt` says so.
     """
     voxel = life_size(scan.shape, spacing)
     intensities = Intensities.of(sample_of(scan, 64)[0])
@@ -35,41 +34,35 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
     blocks = block_sizes(fine_step, 2)
     image, step = block_means(fine, blocks), fine_step * blocks
 
-    def nothing_found() -> Brain:
+    head = find_head(_without_static(image, fine, blocks, step), step, contrast)
+    if head is None:
         return Brain(np.isfinite(scan[EVERYWHERE]), False, "no brain was found, so the whole scan was segmented")
-
-    middle = find_middle(image, step)
-    if not middle.any():
-        return nothing_found()
-    levels = fit_levels(image, middle, contrast)
-    outline = find_outline(image / levels.gain, step)
-    skull = has_skull(image / levels.gain, levels, outline, step)
-    if not skull and np.count_nonzero(image[~dilate(outline, 8, step)]) < 0.05 * outline.sum():
+    _, levels, core, envelope, bare, doubt = head
+    deep = erode(envelope, 6, step)
+    if bare:
         mask = intensities.present(scan[EVERYWHERE])
-        if not mask.all():
-            if intensities.background == intensities.dark:  # the darkest CSF has the background's value
-                mask |= Expanded(erode(outline, 6, step), blocks * fine_blocks, scan.shape)[EVERYWHERE]
-            return Brain(mask, True, doubt_about(image / levels.gain, outline, step, contrast))
+        if intensities.background == intensities.dark:  # the darkest CSF has the background's value
+            mask |= Expanded(deep, blocks * fine_blocks, scan.shape)[EVERYWHERE]
+        return Brain(mask, True, doubt)
 
-    for _ in range(2):  # the second time, with shading measured on the whole brain
-        flat = image / levels.gain
-        allowed = within_skull(flat, levels, middle, outline, step) if skull else outline
-        core = find_core(flat, levels, allowed, step)
-        if not core.any():
-            return nothing_found()
-        levels = fit_levels(image, close(core, 6, step), contrast)
-
-    envelope = fill_slices(close(core, 12, step))
     box = ndimage.find_objects(dilate(core, 8, step).view(np.uint8))[0]
     box = tuple(slice(part.start * n, part.stop * n) for part, n in zip(box, blocks, strict=True))
-    gain, core, deep = (
-        Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, erode(envelope, 6, step))
-    )
+    gain, core, deep = (Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, deep))
     mask = np.zeros(fine.shape, bool)
     mask[box] = _fine_mask(fine[box] / gain, levels, core, deep, fine_step)
     if fine_blocks.max() > 1:
         mask = Expanded(mask, fine_blocks, scan.shape)[EVERYWHERE]
-    return Brain(mask, False, doubt_about(image / levels.gain, envelope, step, contrast))
+    return Brain(mask, False, doubt)
+
+
+def _without_static(image: np.ndarray, fine: np.ndarray, blocks: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Blanks the bright noise that a ratio image, such as MP2RAGE, has in place of air and bone."""
+    corners = np.ix_(*[np.r_[0 : min(3, n), max(n - 3, 0) : n] for n in image.shape])
+    if np.median(image[corners]) < 0.2:
+        return image
+    variance = ndimage.gaussian_filter(block_means(fine, blocks, np.square) - image**2, 2 / step)
+    static = np.median(variance[corners])
+    return image * (variance < 0.5 * static) if static > 0.02 else image
 
 
 def _fine_mask(flat: np.ndarray, levels: Levels, core: np.ndarray, deep: np.ndarray, step: np.ndarray) -> np.ndarray:

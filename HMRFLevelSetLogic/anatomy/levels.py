@@ -53,7 +53,9 @@ def fit_levels(image: np.ndarray, region: np.ndarray, contrast: str) -> Levels:
     tables = [axis[:, None] ** powers for axis, powers in zip(axes, _POWERS.T, strict=True)]
     basis = np.prod([table[at] for table, at in zip(tables, indices, strict=True)], axis=0)
     white, csf = (2, 0) if contrast == "t1" else (0, 2)
-    means = np.quantile(values, (0.03, 0.35, 0.8) if contrast == "t1" else (0.2, 0.6, 0.97))
+    # Usual ratios to white matter; quantiles for all three would fail where the ventricles are large.
+    quantile, ratios = (0.85, (0.35, 0.72, 1)) if contrast == "t1" else (0.2, (1, 1.35, 2.5))
+    means = np.quantile(values, quantile) * np.array(ratios)
     weights = np.zeros(len(_POWERS))
     # In T2, deep nuclei are darker than cortex, and a free gain would take that for shading.
     by_degree = np.array([0, 0.02, 0.15]) if contrast == "t2" else np.zeros(3)

@@ -9,11 +9,9 @@ from scipy import ndimage
 
 from ..grid import Voxels
 from .coarse import block_means, block_sizes, life_size, sample_of
-from .head import find_core, find_middle, find_outline, has_skull, within_skull
+from .head import find_head
 from .intensities import Intensities
-from .levels import fit_levels
-from .morphology import close, dilate, erode, fill_slices
-from .plausibility import apparent_contrast, doubt_about
+from .morphology import dilate, erode
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -50,25 +48,16 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
 
 
 def _brain_contrast(image: np.ndarray, step: np.ndarray) -> str | None:
-    middle = find_middle(image, step)
-    contrast = apparent_contrast(image[middle])
-    if contrast is None:
-        return None
-    levels = fit_levels(image, middle, contrast)
-    flat = image / levels.gain
-    brain = find_outline(flat, step)
-    if has_skull(flat, levels, brain, step):
-        core = find_core(flat, levels, within_skull(flat, levels, middle, brain, step), step)
-        brain = fill_slices(close(core, 12, step))
-    if doubt_about(flat, brain, step, contrast):
+    head = find_head(image, step, passes=1)
+    if head is None or head.doubt:
         return None
     # Sulci take CSF everywhere, whereas a part's dark or bright material lies in a few places.
-    inner = erode(brain, 6, step)
+    inner = erode(head.envelope, 6, step)
     if not inner.any():
         return None
-    wetness = -flat if contrast == "t1" else flat
+    wetness = image / head.levels.gain * (-1 if head.contrast == "t1" else 1)
     fluid = inner & (wetness > np.quantile(wetness[inner], 0.93))
-    return contrast if np.mean(dilate(fluid, 10, step)[inner]) > 0.6 else None
+    return head.contrast if np.mean(dilate(fluid, 10, step)[inner]) > 0.6 else None
 
 
 def _is_part_in_air(scaled: np.ndarray) -> bool:

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from bodies import CSF, GREY, WHITE, head_tissues, mri, trunk
+
+from HMRFLevelSetLogic import phantoms
+from HMRFLevelSetLogic.anatomy.suggest import looks_hounsfield, suggest_preset
+
+TISSUES = head_tissues()
+UNITS = trunk()[0]
+
+
+@pytest.mark.parametrize("contrast", ["t1", "t2"])
+def test_heads_and_stripped_brains(contrast):
+    scan = mri(TISSUES, contrast)
+    assert suggest_preset(scan, (2, 2, 2)) == f"brain-{contrast}"
+    assert suggest_preset(scan * np.isin(TISSUES, (CSF, GREY, WHITE)), (2, 2, 2)) == f"brain-{contrast}"
+
+
+def test_other_scans():
+    assert suggest_preset(UNITS, (3, 3, 3)) == "ct-body"
+    assert suggest_preset(UNITS[80], (3, 3)) == "ct-body"
+    assert suggest_preset(phantoms.casting().scan, (1, 1, 1)) == "industrial-ct"
+    assert suggest_preset(phantoms.shapes().scan, (1, 1)) == "general"
+    assert suggest_preset(np.random.default_rng(0).random((40, 40, 40)), (4, 4, 4)) == "general"
+
+
+def test_hounsfield_units_are_recognised_with_padding_or_without_air():
+    values = UNITS.ravel()[::11].astype(float)
+    assert looks_hounsfield(np.r_[values, np.full(values.size, -3024), np.nan])
+    assert looks_hounsfield(values[values > -300])
+
+
+def test_other_intensities_are_not_hounsfield_units():
+    rng = np.random.default_rng(0)
+    metal_in_air = np.r_[rng.normal(-1000, 20, 9000), rng.normal(2200, 60, 3000)]
+    scan = mri(TISSUES).ravel()[::11]
+    for values in (UNITS.ravel()[::11] + 1024, metal_in_air, scan, scan / 50 - 1, rng.normal(0, 500, 9000), []):
+        assert not looks_hounsfield(values)
