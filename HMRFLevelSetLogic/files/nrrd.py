@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +18,12 @@ from .units import millimetres
 class _Layout(NamedTuple):
     """What SimpleITK does not report."""
 
-    raw_file: Path | None  # None when the voxels are compressed or spread over files
+    file: Path | None  # None when the voxels are left to SimpleITK
     offset: int  # negative when the voxels are the end of the file
     big_endian: bool
     has_spacing: bool
     unit: float = 1.0
+    deflated: bool = False
 
 
 def open_nrrd(path: Path) -> Source:
@@ -42,27 +44,43 @@ def _open(path: Path, format: str, image_io: str, layout: _Layout) -> Source:
     matrix = np.eye(4)
     matrix[:n, :n] = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:n, :n] * layout.unit
     matrix[:n, 3] = np.multiply(reader.GetOrigin()[:n], layout.unit)
-    stored = None
-    if layout.raw_file and layers == 1:
-        spare = layout.raw_file.stat().st_size - math.prod(shape) * dtype.itemsize
+    stored, stored_type = None, dtype.newbyteorder(">" if layout.big_endian else "<")
+    size_in_bytes = math.prod(shape) * layers * dtype.itemsize
+    if layout.file and not layout.deflated and layers == 1:
+        spare = layout.file.stat().st_size - size_in_bytes
         if spare < max(layout.offset, 0):
             raise damaged(path, f"it is too short for the {' × '.join(map(str, size))} voxels that it declares")
-        stored_type = dtype.newbyteorder(">" if layout.big_endian else "<")
-        stored = FileVoxels(
-            layout.raw_file.absolute(), shape, stored_type, spare if layout.offset < 0 else layout.offset
-        )
+        stored = FileVoxels(layout.file.absolute(), shape, stored_type, spare if layout.offset < 0 else layout.offset)
+
+    def load() -> np.ndarray:
+        if layout.file and layout.deflated:
+            plain = _inflated(layout.file, layout.offset, size_in_bytes)
+            voxels = np.frombuffer(plain, stored_type).astype(dtype, copy=False)
+        else:
+            voxels = read_pixels(reader)
+        return voxels.reshape(shape if layers == 1 else (*shape, layers))
+
     return Source(
         path,
         format if stored else f"compressed {format}",
         grid_of_matrix(path, shape, matrix),
         dtype,
-        lambda: read_pixels(reader).reshape(shape if layers == 1 else (*shape, layers)),
+        load,
         stored,
         has_spacing=layout.has_spacing,
         has_position=layout.has_spacing,
         layers=layers,
         fields=fields,
     )
+
+
+def _inflated(file: Path, offset: int, size: int) -> bytes:
+    """SimpleITK returns the voxels of a compressed MetaImage even when they fail their checksum."""
+    unpacker = zlib.decompressobj(wbits=47)  # with a zlib or a gzip header
+    plain = unpacker.decompress(np.fromfile(file, np.uint8, offset=max(offset, 0)).data, size + 1)
+    if len(plain) != size or not unpacker.eof:
+        raise damaged(file, "it has another number of voxels than it declares")
+    return plain
 
 
 def _text_header(path: Path, separator: str, last_key: str) -> tuple[dict[str, str], int]:
@@ -108,8 +126,9 @@ def _metaimage_layout(path: Path) -> _Layout:
     name = entries["elementdatafile"]
     file, start = (path, end) if name.lower() == "local" else (_data_file(path, name), 0)
     return _Layout(
-        file if says("binarydata", "true") and not says("compresseddata") else None,
+        file if says("binarydata", "true") else None,
         int(entries.get("headersize", 0)) or start,
         says("binarydatabyteordermsb" if "binarydatabyteordermsb" in entries else "elementbyteordermsb"),
         "elementspacing" in entries or "elementsize" in entries,
+        deflated=says("compresseddata"),
     )

@@ -153,11 +153,15 @@ def _describe_tiff(file: Path, tiff: Any, tifffile: Any) -> _Picture:
     samples, dtype = first.samplesperpixel, np.dtype(np.uint8 if first.dtype == bool else first.dtype)
     if dtype.kind == "c" or samples > 4 or first.imagedepth > 1:
         raise InputError(f"{file} has more than one value for each pixel. Save it as a stack of grey pages")
-    shape = (max(len(pages), int(imagej.get("images", 1))), first.imagelength, first.imagewidth)
+    shape = (max(len(pages), int(imagej.get("images", 1)), *declared), first.imagelength, first.imagewidth)
     indices, stored = [page.index for page in pages], None
     if shape[0] > len(pages):  # above 4 GB, ImageJ describes only the first page, and the others follow it
         stored = FileVoxels(file.absolute(), shape, dtype.newbyteorder(tiff.byteorder), first.dataoffsets[0])
-        if not first.is_final or stored.offset + math.prod(shape) * dtype.itemsize > tiff.filehandle.size:
+        if (
+            len(pages) > 1
+            or not first.is_final
+            or stored.offset + math.prod(shape) * dtype.itemsize > tiff.filehandle.size
+        ):
             raise damaged(file, "it has fewer pages than it declares")
 
     def planes() -> Iterator[np.ndarray]:

@@ -1,0 +1,239 @@
+import errno
+import io
+import itertools
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scan_files import OBLIQUE, ball, command, record_in, rows_in, save, succeed, voxels_in, wait_for
+
+from HMRFLevelSetLogic import Settings, memory, segment
+from HMRFLevelSetLogic.cli.demo import best_thresholding
+from HMRFLevelSetLogic.cli.options import build_parser, option_of
+from HMRFLevelSetLogic.cli.terminal import progress_bar
+from HMRFLevelSetLogic.files import outputs
+from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
+
+SCAN, TRUTH = ball()
+PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return save(tmp_path / "scan.nrrd", SCAN, OBLIQUE)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "results" / "out"
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_default_outputs_are_those_of_the_api_on_the_grid_of_the_scan(scan, out):
+    succeed("segment", scan, "-o", out, "--classes", 2, "--bias", "multiplicative")
+    names = {"labels.seg.nrrd", "bias.nrrd", "corrected.nrrd", "preview.png", "volumes.csv", "run.json"}
+    assert set(contents(out)) == names
+    result = segment(sitk.ReadImage(scan), settings=Settings(classes=2, bias="multiplicative"))
+    labels = sitk.ReadImage(out / "labels.seg.nrrd")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(labels), result.labels)
+    np.testing.assert_allclose(Grid.of_image(labels).index_to_lps, OBLIQUE.index_to_lps, atol=1e-9)
+    np.testing.assert_allclose(voxels_in(out / "corrected.nrrd") * voxels_in(out / "bias.nrrd"), SCAN, rtol=1e-5)
+    assert [labels.GetMetaData(f"Segment1_{key}") for key in ("Name", "LabelValue")] == ["class 2", "2"]
+    row = rows_in(out / "volumes.csv")[1]
+    assert int(row["voxels"]) == np.sum(result.labels == 2)
+    assert float(row["volume_mm3"]) == pytest.approx(0.525 * int(row["voxels"]))
+    assert float(row["fraction_volume_ml"]) == pytest.approx(0.525e-3 * result.fraction(2).sum(), rel=1e-4)
+    record = record_in(out)
+    assert (record["format_version"], record["settings"]["classes"], record["warnings"]) == (1, 2, [])
+    assert all(stage["stopped_because"] for stage in record["stages"])
+
+
+def test_nifti_outputs_repeat_both_forms_of_the_input(tmp_path, out):
+    image = nibabel.Nifti1Image(SCAN.T, None)
+    image.set_qform(np.diag([-1, 1, 2, 1]), "scanner")
+    image.set_sform(OBLIQUE.index_to_lps, "mni")
+    nibabel.save(image, tmp_path / "scan.nii")
+    succeed("segment", tmp_path / "scan.nii", "-o", out, "--classes", 2, "--save", "labels")
+    written = nibabel.load(out / "labels.nii.gz")
+    for form in ("get_qform", "get_sform"):
+        np.testing.assert_equal(getattr(written.header, form)(True), getattr(image.header, form)(True))
+
+
+def test_every_output_for_one_class(scan, out):
+    succeed("segment", scan, "-o", out, "--classes", 2, "--save", "all", "--save-class", 2, "--stl", "--decimate", 0.1)
+    per_class = {name for name in contents(out) if "_" in name}
+    assert per_class == {"fraction_2.nrrd", "probability_2.nrrd", "surface_2.stl", "points_2.ply"}
+    assert {"report.html", "pores.csv"} < set(record_in(out)["files"])
+    assert record_in(out)["porosity"]["pores"] == 0
+
+
+def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):
+    SCAN.tofile(tmp_path / "scan.raw")
+    words = ("segment", tmp_path / "scan.raw", "-o", out, "--shape", "24x22x20", "--dtype", "uint16", "--classes", 2)
+    assert "--spacing" in succeed(*words).err
+    assert [flag["code"] for flag in record_in(out)["warnings"]] == ["guessed-voxel-size"]
+    assert not succeed(*words, "--overwrite", "--spacing", "0.5,0.7,1.5").err
+    assert sitk.ReadImage(out / "labels.seg.nrrd").GetSpacing() == (0.5, 0.7, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--classes 1", "classes must be"),
+        ("--classes 2.5", "classes must be"),
+        ("--means -5,-5", "different numbers"),
+        ("--method hmrf --fuzziness 3", "does not apply"),
+        ("--preset liver", "brain-t1"),
+        ("--save lables", "labels"),
+        ("--stl", "surfaces"),
+        ("--classes 2 --save surfaces --save-class 3", "no class '3'"),
+        ("--save fractions --save-class bone", "no class 'bone'"),
+        ("--spacing 0", "above 0"),
+        ("--spacing 0,5", "above 0"),
+        ("--spacing 1,2", "one number or three"),
+        ("--memory 2", "2GB"),
+        ("--memory 1MB", "too small"),
+        ("--threads 0", "1 or more"),
+        ("--mask absent.nii", "absent.nii"),
+        ("--mask-segment ribs", "--mask"),
+        ("--settings absent.json", "absent.json"),
+    ],
+)
+def test_bad_options_are_refused_and_nothing_is_written(scan, out, options, cause):
+    assert command("segment", scan, "-o", out, *options.split()).refused(cause)
+    assert not out.parent.exists()
+
+
+def test_a_scan_that_cannot_be_used_is_named(tmp_path, scan, out, monkeypatch):
+    assert command("segment", save(tmp_path / "flat.nrrd", SCAN * 0 + 7), "-o", out).refused("flat.nrrd")
+    monkeypatch.setattr(memory, "available_memory", lambda: 1000)
+    assert command("segment", scan, "-o", out).refused("scan.nrrd", "Crop", "--memory")
+    assert not out.parent.exists()
+
+
+def test_results_are_replaced_only_on_request_and_inputs_never(scan, out):
+    words = ("segment", scan, "-o", out, "--classes", 2)
+    succeed(*words, "--save", "labels,fractions")
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+    assert command(*words).refused("--overwrite")
+    assert command(*words, "--overwrite", "--mask", out / "labels.seg.nrrd").refused("would be replaced")
+    assert contents(out) == before
+    succeed(*words, "--overwrite", "--save", "preview")
+    assert set(contents(out)) == {"preview.png", "volumes.csv", "run.json", "notes.txt"}
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_full_disk_or_an_interruption_keeps_the_earlier_results(scan, out, monkeypatch, fault):
+    succeed("segment", scan, "-o", out, "--classes", 2)
+    before = contents(out)
+
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(outputs, "write_table", fail)
+    ran = command("segment", scan, "-o", out, "--classes", 2, "--method", "hmrf", "--overwrite")
+    assert ran.refused("No space", str(out)) if isinstance(fault, OSError) else ran.status == 130
+    assert contents(out) == before
+
+
+def test_a_file_that_cannot_be_replaced_keeps_the_earlier_results(scan, out, monkeypatch):
+    succeed("segment", scan, "-o", out, "--classes", 2)
+    before, rename = contents(out), Path.rename
+
+    def locked(path, target):
+        if path == out / "volumes.csv":
+            raise PermissionError(errno.EACCES, "Open in another program")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", locked)
+    assert command("segment", scan, "-o", out, "--classes", 2, "--overwrite").refused("another program")
+    assert contents(out) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no signal that asks a process to stop")
+def test_a_terminated_run_cleans_up(scan, out):
+    with subprocess.Popen([sys.executable, "-m", "HMRFLevelSetLogic", "segment", scan, "-o", out]) as process:
+        wait_for(lambda: list(out.glob(".*")))
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 130
+    assert not out.parent.exists()
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys; from HMRFLevelSetLogic.cli.main import main; main(['batch', '-h']); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "--cluster" in printed
+    assert not {"numpy", "SimpleITK", "vtkmodules"} & set(printed)
+
+
+def test_the_progress_bar_draws_on_a_terminal_only(monkeypatch):
+    for terminal in (True, False):
+        stream = io.StringIO()
+        stream.isatty = lambda terminal=terminal: terminal
+        monkeypatch.setattr(sys, "stderr", stream)
+        with progress_bar() as progress:
+            progress(0.5, "Level set")
+        assert ("Level set" in stream.getvalue()) == terminal
+
+
+def test_the_demo_beats_the_best_threshold(tmp_path):
+    printed = succeed("demo", "-o", tmp_path / "demo.png").out
+    plain, ours = map(float, re.findall(r"(?:threshold|HMRFLevelSet) +([\d.]+)", printed))
+    assert ours < plain / 2
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_best_thresholds_are_those_of_brute_force():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(1, 4, 300)
+    scan = 2 * truth + rng.integers(0, 6, 300)
+    pairs = itertools.combinations_with_replacement(range(14), 2)
+    fewest = min(np.sum(np.digitize(scan, pair) + 1 != truth) for pair in pairs)
+    assert np.sum(best_thresholding(scan, truth) != truth) == fewest
+
+
+def test_evaluate_compares_in_physical_space(tmp_path):
+    labels = np.where(np.arange(24) < 12, TRUTH, 1).astype(np.uint8)
+    flipped = sitk.Flip(sitk.ReadImage(save(tmp_path / "plain.nrrd", labels, OBLIQUE)), (True, False, True))
+    words = ("evaluate", save(tmp_path / "labels.nii.gz", flipped), save(tmp_path / "truth.mha", TRUTH, OBLIQUE))
+    assert "dice" in succeed(*words, "-o", tmp_path / "scores.csv").out
+    row = rows_in(tmp_path / "scores.csv")[1]
+    found = [float(row[key]) for key in ("precision", "recall", "dice", "volume_error_percent")]
+    assert found == pytest.approx([1, 0.5, 2 / 3, -50])
+    assert command(*words, "-o", tmp_path / "scores.csv").refused("--overwrite")
+    assert command(*words[:2], save(tmp_path / "scan.nrrd", SCAN / 7)).refused("scan.nrrd", "not a label map")
+
+
+def settings_table():
+    rows = ["| Option | Values | Default | Methods | Meaning |", "|---|---|---|---|---|"]
+    for name, each in PARAMETERS.items():
+        values = {bool: f"`--no-{option_of(name)[2:]}` turns it off", tuple: "numbers", str: ", ".join(each.choices)}
+        allowed = values.get(each.kind, f"{each.minimum:g} to {each.maximum:g} {each.unit}".strip())
+        default = "auto" if each.default is None else str(each.default).lower()
+        methods = "all" if each.methods == METHODS else ", ".join(each.methods)
+        rows.append(f"| `{option_of(name)}` | {allowed} | {default} | {methods} | {each.help} |")
+    return "\n".join(rows) + "\n"
+
+
+def test_the_manual_has_every_setting_and_option():
+    page = PAGE.read_text(encoding="utf-8")
+    assert page.endswith(settings_table()), f"run `python {__file__}` to update the table"
+    commands = build_parser()._subparsers._group_actions[0].choices.values()
+    options = {action.option_strings[-1] for each in commands for action in each._actions if action.option_strings}
+    assert not options - set(re.findall(r"--[a-z-]+", page))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(PAGE.read_text(encoding="utf-8").partition("| Option | Values |")[0] + settings_table(), "utf-8")

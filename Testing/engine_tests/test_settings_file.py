@@ -1,0 +1,75 @@
+import pytest
+from scan_files import ball, record_in, save, succeed
+
+from HMRFLevelSetLogic import InputError, Settings
+from HMRFLevelSetLogic.cli.options import build_parser
+from HMRFLevelSetLogic.cli.segment import job_of
+from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, load_settings, save_settings
+from HMRFLevelSetLogic.presets import PRESETS
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "settings.json"
+
+
+def settings_from(*words):
+    return job_of(build_parser().parse_args(["segment", "scan", "-o", "out", *map(str, words)])).settings
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("changes", [{}, {"method": "fuzzy", "means": (-1, 2.5, 7), "anatomy": "none"}])
+def test_saved_settings_load_unchanged(file, preset, changes):
+    settings = Settings.preset(preset, **changes)
+    save_settings(file, settings, preset)
+    assert load_preset_and_settings(file) == (preset, settings)
+    assert settings_from("--settings", file) == settings
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        # Files of format 1, which every later release must read.
+        '{"format_version": 1, "preset": "brain-t1", "settings": {"method": "hmrf", "classes": null, "denoising": 2}}',
+        '{"format_version": 1, "program_version": "0.1.0", "warnings": [], "preset": "brain-t1", "classes": [{}],'
+        ' "settings": {"potts_weight": 0.3}, "requested_settings": {"method": "hmrf", "denoising": 2}}',
+        '\ufeff{"Preset": "Brain-T1",\r\n "Method": "HMRF", "denoising": 2.0}',
+    ],
+)
+def test_stored_and_typed_files_are_read(file, stored):
+    file.write_text(stored, encoding="utf-8")
+    assert load_settings(file) == Settings.preset("brain-t1", method="hmrf", denoising=2)
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        ("{'classes': 3}", "not valid JSON.*line 1"),
+        ("[]", "expected an object"),
+        ('{"format_version": 2}', "update"),
+        ('{"preset": "liver"}', "no preset"),
+        ('{"clases": 3}', "no setting 'clases'"),
+        ('{"classes": 99}', "2 to 32"),
+        ('{"classes": 3, "classes": 4}', "twice"),
+        ('{"classes": 3, "settings": {"classes": 4}}', "twice"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(file, stored, cause):
+    file.write_text(stored)
+    with pytest.raises(InputError, match=f"settings.json.*{cause}"):
+        load_settings(file)
+
+
+def test_options_override_the_file_and_the_file_the_preset(file):
+    save_settings(file, Settings(denoising=2, gaussians=2, potts_weight=1))
+    found = settings_from("--settings", file, "--preset", "brain-t1", "--gaussians", 3, "--potts-weight", "auto")
+    assert found == Settings.preset("brain-t1", denoising=2, gaussians=3)
+
+
+def test_a_run_record_repeats_its_run(tmp_path):
+    scan, first, second = save(tmp_path / "scan.nrrd", ball()[0]), tmp_path / "first", tmp_path / "second"
+    succeed("segment", scan, "-o", first, "--method", "hmrf", "--no-mixed-voxels", "--means", "-900,2100")
+    succeed("segment", scan, "-o", second, "--settings", first / "run.json")
+    assert record_in(second)["settings"] == record_in(first)["settings"]
+    assert record_in(second)["requested_settings"]["means"] == [-900, 2100]
+    assert (second / "labels.seg.nrrd").read_bytes() == (first / "labels.seg.nrrd").read_bytes()
