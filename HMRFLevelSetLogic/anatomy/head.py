@@ -85,7 +85,7 @@ def _head_around(
         levels = fit_levels(image, close(core, 6, step), contrast)
         flat = nearby / levels.gain
     envelope = fill_slices(close(core, 12, step))
-    return Head(contrast, levels, core, envelope, False, doubt_about(flat, envelope, step, contrast))
+    return Head(contrast, levels, core, envelope, False, doubt_about(image / levels.gain, envelope, step, contrast))
 
 
 def _has_skull(flat: np.ndarray, levels: Levels, outline: np.ndarray, step: np.ndarray) -> bool:

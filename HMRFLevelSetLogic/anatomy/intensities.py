@@ -31,8 +31,9 @@ class Intensities(NamedTuple):
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """0 for no signal and for the background, and 1 for the brightest tissue."""
         scaled = values.astype(np.result_type(values.dtype, np.float32))
-        np.clip(scaled, self.dark, 2 * self.bright - self.dark, out=scaled)
-        scaled -= self.dark
-        scaled /= self.bright - self.dark
+        with np.errstate(over="ignore"):  # outliers, which are clipped
+            scaled -= self.dark
+            scaled /= self.bright - self.dark
+        np.clip(scaled, 0, 2, out=scaled)
         scaled[~self.present(values)] = 0
         return scaled
