@@ -19,12 +19,12 @@ def run(arguments: Namespace) -> int:
     from ..run.single import run_job
 
     with ExitStack() as stack:
-        executor = None
+        executor, workers = None, None
         if arguments.cluster:
             from ..run.cluster import block_executor, connect
 
-            executor = block_executor(stack.enter_context(connect(arguments.cluster, job.inputs.scan)))
-        record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor)
+            executor, workers = block_executor(stack.enter_context(connect(arguments.cluster, job.inputs.scan)))
+        record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor, workers)
     if not arguments.quiet:
         columns = {"label": "label", "name": "name", "voxels": "voxels", "volume_ml": "mL", "mean": "mean"}
         print_table(list(columns.values()), ([row[key] for key in columns] for row in record["classes"]))

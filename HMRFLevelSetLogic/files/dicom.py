@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ import pydicom
 
 from ..errors import InputError
 from ..result import Flag
-from .itk import open_image, pixel_type, read_pixels
+from .itk import image_reader, open_image, pixel_type, read_pixels
 from .slices import SliceStack
-from .source import Source, assemble, damaged, planes_as_pieces, reading, too_many_dimensions
+from .source import Pieces, Source, assemble, damaged, planes_as_pieces, reading, too_many_dimensions
+from .write import in_order
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
 
@@ -31,13 +32,13 @@ class _Slice(NamedTuple):
     rescale: tuple[float, float]
 
 
-def open_dicom(path: Path, files: list[Path], series: str | None) -> Source:
+def open_dicom(path: Path, files: list[Path], series: str | None, threads: int) -> Source:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom remarks on values that we do not use
         slices = _choose_series(path, [each for file in files for each in _slices_in(file)], series)
         first = slices[0].header
         step = abs(float(_attribute(first, 0, "SpacingBetweenSlices") or _attribute(first, 0, "SliceThickness") or 0))
-    if first.get("SamplesPerPixel", 1) > 1:
+    if first.get("SamplesPerPixel", 1) > 1 or first.get("PhotometricInterpretation") == "PALETTE COLOR":
         raise InputError(f"{path} holds colour pictures, not intensities. Use the original series")
     orientation = np.reshape(slices[0].orientation or (1, 0, 0, 0, 1, 0), (2, 3))
     normal = np.cross(*orientation)
@@ -53,32 +54,31 @@ def open_dicom(path: Path, files: list[Path], series: str | None) -> Source:
         positions = np.arange(len(slices))[:, None] * (step or 1.0) * normal
     stack = SliceStack(path, positions, orientation, pixel_size, (first.Rows, first.Columns), step or 1.0)
     # Each slice may have its own slope, and the decoder picks a type to suit it.
-    samples = {each.rescale: each.file for each in slices}
-    if len(samples) > 1 or not stack.regular:
+    if len({each.rescale for each in slices}) > 1 or not stack.regular:
         dtype = np.dtype(np.float32)
     else:
         dtype = pixel_type(open_image(slices[0].file, "GDCMImageIO"))
         dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
 
-    def planes() -> Iterator[np.ndarray]:
-        decoded = lru_cache(1)(_decode)
+    def stored_planes() -> Iterator[np.ndarray]:
+        by_file = [list(frames) for _, frames in groupby(slices, key=lambda each: each.file)]
+        for frames, pixels in zip(by_file, in_order(_decode, (each[0].file for each in by_file), threads), strict=True):
+            for each in frames:
+                values = _rescaled(pixels.reshape(-1, first.Rows, first.Columns)[each.frame], each)
+                if not stack.regular and first.get("Modality") == "CT" and values.min() < _BELOW_AIR:
+                    values = np.where(values == values.min(), np.nan, values)  # so that it is not blended with air
+                yield values
 
-        def plane(index: int) -> np.ndarray:
-            each = slices[index]
-            values = _rescaled(decoded(each.file).reshape(-1, first.Rows, first.Columns)[each.frame], each)
-            if not stack.regular and first.get("Modality") == "CT" and values.min() < _BELOW_AIR:
-                return np.where(values == values.min(), np.nan, values)  # so that it is not blended with air
-            return values
-
-        return stack.planes(plane)
+    def pieces() -> Pieces:
+        return planes_as_pieces(stack.planes(stored_planes()))
 
     source = Source(
         path,
         "DICOM",
         stack.grid,
         dtype,
-        lambda: assemble(planes_as_pieces(planes()), stack.grid.shape, dtype),
-        pieces=lambda: planes_as_pieces(planes()),
+        lambda: assemble(pieces(), stack.grid.shape, dtype),
+        pieces=pieces,
         has_spacing=bool(slices[0].pixel_size and (step or (placed and len(slices) > 1))),
         has_position=placed,
         notes=stack.notes,
@@ -92,7 +92,7 @@ def open_dicom(path: Path, files: list[Path], series: str | None) -> Source:
 
 def _decode(file: Path) -> np.ndarray:
     with reading(file):
-        return read_pixels(open_image(file, "GDCMImageIO"))
+        return read_pixels(image_reader(file, "GDCMImageIO"))
 
 
 def _rescaled(values: np.ndarray, each: _Slice) -> np.ndarray:
@@ -106,11 +106,10 @@ def _rescaled(values: np.ndarray, each: _Slice) -> np.ndarray:
 def _slices_in(file: Path) -> list[_Slice]:
     with reading(file):
         header = pydicom.dcmread(file, defer_size=1024, force=True)
-        if "SOPClassUID" not in header and "Rows" not in header and "DirectoryRecordSequence" not in header:
-            raise damaged(file, "no valid DICOM header")
         if not any(key in header for key in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-            if "Rows" in header or "Image Storage" in getattr(header.get("SOPClassUID"), "name", ""):
-                raise damaged(file, "it has no pixels")
+            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+            if not kind or not kind.is_private and ("Image Storage" in kind.name or kind.name == kind):
+                raise damaged(file, "it ends before its pixels do")
             return []  # a report or an index
         _require_whole(file, header)
         if "MOSAIC" in header.get("ImageType", ()):

@@ -10,12 +10,17 @@ import SimpleITK as sitk
 from ..errors import InputError
 
 
-def open_image(path: Path, image_io: str = "") -> sitk.ImageFileReader:
-    """A reader that has read the header."""
+def image_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
+    return reader
+
+
+def open_image(path: Path, image_io: str) -> sitk.ImageFileReader:
+    """A reader that has read the header."""
+    reader = image_reader(path, image_io)
     reader.ReadImageInformation()
     return reader
 

@@ -157,11 +157,8 @@ def _describe_tiff(file: Path, tiff: Any, tifffile: Any) -> _Picture:
     indices, stored = [page.index for page in pages], None
     if shape[0] > len(pages):  # above 4 GB, ImageJ describes only the first page, and the others follow it
         stored = FileVoxels(file.absolute(), shape, dtype.newbyteorder(tiff.byteorder), first.dataoffsets[0])
-        if (
-            len(pages) > 1
-            or not first.is_final
-            or stored.offset + math.prod(shape) * dtype.itemsize > tiff.filehandle.size
-        ):
+        end = stored.offset + math.prod(shape) * dtype.itemsize
+        if len(pages) > 1 or not first.is_final or end > tiff.filehandle.size:
             raise damaged(file, "it has fewer pages than it declares")
 
     def planes() -> Iterator[np.ndarray]:

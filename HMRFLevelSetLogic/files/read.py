@@ -14,14 +14,14 @@ from .formats import ReadOptions, format_of, visible_files
 from .source import Source, reading
 
 
-def open_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> Source:
-    """Reads the header alone."""
+def open_volume(path: str | os.PathLike, options: ReadOptions | None = None, threads: int = 1) -> Source:
+    """Reads the header alone. `threads` will decode the files of a series."""
     path = Path(path)
     with reading(path):
         path.stat()
         if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
             raise InputError(f"the name of {str(path)!a} is not valid Unicode; rename it")
-        source = _open(path, options or ReadOptions())
+        source = _open(path, options or ReadOptions(), threads)
     if not all(source.grid.shape):
         raise InputError(f"{path} has no voxels")
     return source
@@ -39,7 +39,7 @@ def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> 
     return load(source), source.grid
 
 
-def _open(path: Path, options: ReadOptions) -> Source:
+def _open(path: Path, options: ReadOptions, threads: int) -> Source:
     format = format_of(path)
     if format == "raw" or (format is None and options.shape and path.is_file()):
         from .raw import open_raw
@@ -60,11 +60,14 @@ def _open(path: Path, options: ReadOptions) -> Source:
     by_format: dict[str | None, list[Path]] = {}
     for file in visible_files(path) if path.is_dir() else [path]:
         by_format.setdefault(format_of(file), []).append(file)
-    if "dicom" in by_format:
+    dicom, pictures = by_format.get("dicom"), by_format.get("tiff", []) + by_format.get("picture", [])
+    if not dicom and not pictures and path.is_dir():
+        dicom = [file for file in visible_files(path, below=True) if format_of(file) == "dicom"]
+    if dicom:
         from .dicom import open_dicom
 
-        return open_dicom(path, by_format["dicom"], options.series)
-    if pictures := by_format.get("tiff", []) + by_format.get("picture", []):
+        return open_dicom(path, dicom, options.series, threads)
+    if pictures:
         from .pictures import open_pictures
 
         return open_pictures(path, pictures, options.series)
@@ -73,8 +76,4 @@ def _open(path: Path, options: ReadOptions) -> Source:
             f"{path} is in no format that can be read: NRRD, NIfTI, MetaImage, DICOM, TIFF, PNG, OME-Zarr, "
             "or RAW with --shape and --dtype"
         )
-    if nested := [file for file in visible_files(path, below=True) if format_of(file) == "dicom"]:
-        from .dicom import open_dicom
-
-        return open_dicom(path, nested, options.series)
     raise InputError(f"the folder {path} holds no DICOM or picture slices. Name one file in it, or use batch for all")

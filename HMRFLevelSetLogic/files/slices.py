@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -61,22 +61,23 @@ class SliceStack:
         matrix[:3, 2] *= self._step
         self.grid = grid_of_matrix(path, (count, *plane_shape), matrix)
 
-    def planes(self, read: Callable[[int], np.ndarray]) -> Iterator[np.ndarray]:
-        """The grid's planes, given a function that reads a slice. NaN marks what no slice covers."""
+    def planes(self, slices: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """The grid's planes, from the slices in order. NaN marks what no slice covers."""
         if self.regular:
-            yield from map(read, range(self.grid.shape[0]))
+            yield from slices
             return
-
-        @lru_cache(2)
-        def aligned(index: int) -> np.ndarray:
-            plane = read(index).astype(np.float32)
-            for axis, size in enumerate(self.grid.shape[1:]):
-                plane = _shifted(plane, self._shifts[index, axis], size, axis)
-            return plane
-
         heights = np.arange(self.grid.shape[0]) * self._step
-        for place in np.interp(heights, self._heights, np.arange(len(self._heights))):
-            yield _blend(aligned(int(place)), aligned(int(np.ceil(place))), float(place % 1))
+        places = np.interp(heights, self._heights, np.arange(len(self._heights)))
+        aligned = map(self._aligned, slices, self._shifts)
+        for index, (lower, upper) in enumerate(pairwise(aligned), 1):
+            for place in places[np.maximum(np.ceil(places), 1) == index]:
+                yield _blend(lower, upper, float(place - index + 1))
+
+    def _aligned(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        plane = plane.astype(np.float32)
+        for axis, size in enumerate(self.grid.shape[1:]):
+            plane = _shifted(plane, shift[axis], size, axis)
+        return plane
 
 
 def _shifted(plane: np.ndarray, shift: float, size: int, axis: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -35,8 +36,8 @@ def _naming_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"cannot write {path}: {cause}. Free some space or choose another place") from error
+        fix = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
+        raise InputError(f"cannot write {path}: {error.strerror or error}. {fix} another place") from error
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from .cohort import Outcome, run_alone
 from .job import Job
 
 _CONNECT_SECONDS = 10
+_FEWEST_WORKERS = 16
 
 
 @contextmanager
@@ -61,10 +62,9 @@ def connect(address: str, shared_path: Path) -> Iterator[Any]:
             ) from error
 
 
-def block_executor(client: Any) -> Executor:
-    executor = client.get_executor(pure=False)
-    executor._max_workers = 2 * sum(client.nthreads().values())  # as on the standard executors: the tasks kept going
-    return executor
+def block_executor(client: Any) -> tuple[Executor, int]:
+    """An executor, and the number of workers to keep busy. More may join later, as Slurm grants them."""
+    return client.get_executor(pure=False), max(_FEWEST_WORKERS, sum(client.nthreads().values()))
 
 
 def run_on_cluster(jobs: dict[str, Job], client: Any) -> Generator[tuple[str, Outcome], None, None]:

@@ -15,8 +15,9 @@ from ..files.outputs import Outputs, class_rows
 from ..files.segments import Segment
 from ..files.source import Source
 from ..files.staging import staging_folder
-from ..memory import PROGRAM_BYTES, available_cores, available_memory, describe_bytes, require_memory
+from ..memory import PROGRAM_BYTES, available_memory, describe_bytes, require_memory
 from ..result import Flag, Result
+from .blocks import default_threads
 from .job import Job
 from .loading import Companions, Store, grid_for, open_scan
 from .record import Record, fingerprint, make_record, publish, require_free, write_record
@@ -25,15 +26,23 @@ Progress = Callable[[float, str], None]
 _READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
 
 
-def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: Executor | None = None) -> Record:
-    """Leaves all of the job's outputs in its folder, or none, and returns their record."""
+def run_job(
+    job: Job,
+    progress: Progress = lambda share, stage: None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+) -> Record:
+    """Leaves all of the job's outputs in its folder, or none, and returns their record.
+
+    An `executor` with this many `workers` runs the blocks elsewhere. It reads them from files, as in a streamed run.
+    """
     started, stamp = time.perf_counter(), fingerprint(job)
     progress(0, "Reading")
-    scan = open_scan(job.inputs)
+    threads = job.threads or default_threads()
+    scan = open_scan(job.inputs, threads)
     grid = grid_for(scan, job.inputs.reading.spacing)
     require_free(job)
     _require_possible(job)
-    threads = job.threads or available_cores()
     streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > job.memory)
     if streamed:
         threads = _threads_within(job.memory, threads)
@@ -55,7 +64,7 @@ def run_job(job: Job, progress: Progress = lambda share, stage: None, executor: 
                 settings=job.settings.replace(start=job.settings.start or "labels")
                 if job.inputs.start
                 else job.settings,
-                threads=threads,
+                threads=workers or threads,
                 progress=lambda share, stage: progress(_READ + share * (_SEGMENTED - _READ), stage),
                 allocate=store.allocate if streamed else None,
                 executor=executor,
