@@ -65,10 +65,10 @@ def run(arguments: Namespace) -> int:
         else:
             ending = run_locally(pending, plan)
         write_cohort_record(shared, None)
-        progress = stack.enter_context(progress_bar(arguments.quiet))
+        progress = stack.enter_context(progress_bar(arguments.quiet, log=True))
         for count, (name, outcome) in enumerate(stack.enter_context(closing(ending)), 1):
             outcomes[name] = outcome
-            progress(count / len(pending), f"{count} of {len(pending)}: {name}")
+            progress(count / len(pending), f"{count} of {len(pending)}: {name} {outcome.status}")
     outcomes = {name: outcomes[name] for name in jobs}
     write_summary(shared, outcomes)
 

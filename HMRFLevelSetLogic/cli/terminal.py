@@ -10,10 +10,10 @@ from typing import Any
 
 
 @contextmanager
-def progress_bar(quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
-    """A function of the share done and the stage. It draws only on a terminal, so logs stay clean."""
+def progress_bar(quiet: bool = False, log: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """A function of the share done and the stage. Away from a terminal it is silent, or with `log` prints lines."""
     if quiet or not _is_terminal(sys.stderr) or not find_spec("tqdm"):  # Slicer has no tqdm
-        yield lambda share, stage: None
+        yield lambda share, stage: print(printable(stage), flush=True) if log and not quiet else None
         return
     from tqdm import tqdm
 

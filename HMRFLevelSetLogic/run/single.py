@@ -43,14 +43,15 @@ def run_job(
     grid = grid_for(scan, job.inputs.reading.spacing)
     require_free(job)
     _require_possible(job)
-    streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > job.memory)
+    budget = min(job.memory or math.inf, available_memory())
+    streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget)
     if streamed:
-        threads = _threads_within(job.memory, threads)
+        threads = _threads_within(budget, threads)
     else:
         require_memory(grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
 
     with staging_folder(job.folder) as staging:
-        store = _store_on_disk(job, scan, staging) if streamed else Store()
+        store = _store_on_disk(scan, staging, budget) if streamed else Store()
         voxels = store.keep(store.open(scan))
         companions = Companions(job.inputs, scan, store)
         read = time.perf_counter()
@@ -105,15 +106,15 @@ def _volumes_held(job: Job) -> int:
     return 1 + len(job.inputs.channels) + len(job.inputs.priors)
 
 
-def _threads_within(memory: int | None, threads: int) -> int:
+def _threads_within(budget: float, threads: int) -> int:
     for fewer in range(threads, 0, -1):
-        if (needed := PROGRAM_BYTES + limits.working_memory(fewer)) <= (memory or math.inf):
+        if (needed := PROGRAM_BYTES + limits.working_memory(fewer)) <= budget:
             return fewer
     raise InputError(f"--memory is too small: the program needs {describe_bytes(needed)} even when it streams")
 
 
-def _store_on_disk(job: Job, scan: Source, folder: Path) -> Store:
-    store = Store(folder, min(job.memory or math.inf, available_memory()) - PROGRAM_BYTES)
+def _store_on_disk(scan: Source, folder: Path, budget: float) -> Store:
+    store = Store(folder, budget - PROGRAM_BYTES)
     store.require_disk(scan.path, 4 * math.prod(scan.grid.shape) + (0 if scan.stored else scan.nbytes))
     return store
 
