@@ -92,10 +92,13 @@ def write_volume(
             return plain, packer.compress(plain) + packer.flush(zlib.Z_SYNC_FLUSH)
 
         # Slabs that each end on a flush join into one gzip stream, which every reader accepts.
-        parts = [nifti_header(grid.shape, dtype, space or NiftiSpace.of_grid(grid))] if nifti else []
+        parts: list[bytes | Region] = (
+            [nifti_header(grid.shape, dtype, space or NiftiSpace.of_grid(grid))] if nifti else []
+        )
+        parts += slabs(grid.shape)
         checksum = length = 0
         file.write(_GZIP_HEADER)
-        for plain, packed in in_order(deflated, [*parts, *slabs(grid.shape)], threads):
+        for plain, packed in in_order(deflated, parts, threads):
             checksum, length = zlib.crc32(plain, checksum), length + len(plain)
             file.write(packed)
         file.write(_LAST_DEFLATE_BLOCK + struct.pack("<II", checksum, length & 0xFFFFFFFF))

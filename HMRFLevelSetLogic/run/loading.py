@@ -128,7 +128,7 @@ class Companions:
             if chosen:
                 return np.logical_or.reduce([_layer(part, each) == each.value for each in chosen]).view(np.uint8)
             found = (part > 0) | (part < 0)  # NaN is outside
-            return (found.any(axis=3) if found.ndim > 3 else found).view(np.uint8)
+            return (found.max(axis=3) if found.ndim > 3 else found).view(np.uint8)
 
         return self._placed(Computed(source.grid.shape, inside, np.dtype(np.uint8)), source, "mask")
 
