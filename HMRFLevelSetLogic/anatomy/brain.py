@@ -37,7 +37,7 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
     head = find_head(_without_static(image, fine, blocks, step), step, contrast)
     if head is None:
         return Brain(np.isfinite(scan[EVERYWHERE]), False, "no brain was found, so the whole scan was segmented")
-    _, levels, core, envelope, bare, doubt = head
+    _, levels, core, envelope, cranium, bare, doubt = head
     deep = erode(envelope, 6, step)
     if bare:
         mask = intensities.present(scan[EVERYWHERE])
@@ -47,9 +47,12 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
 
     box = ndimage.find_objects(dilate(core, 8, step).view(np.uint8))[0]
     box = tuple(slice(part.start * n, part.stop * n) for part, n in zip(box, blocks, strict=True))
-    gain, core, deep = (Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, deep))
+    near = dilate(core, 5, step)
+    if contrast == "t2":  # a thin skull hardly shows between bright CSF and bright fat
+        near &= dilate(cranium, step.min(), step)
+    gain, core, near, deep = (Expanded(each, blocks, fine.shape)[box] for each in (levels.gain, core, near, deep))
     mask = np.zeros(fine.shape, bool)
-    mask[box] = _fine_mask(fine[box] / gain, levels, core, deep, fine_step)
+    mask[box] = _fine_mask(fine[box] / gain, levels, core, near, deep, fine_step)
     if fine_blocks.max() > 1:
         mask = Expanded(mask, fine_blocks, scan.shape)[EVERYWHERE]
     return Brain(mask, False, doubt)
@@ -65,10 +68,12 @@ def _without_static(image: np.ndarray, fine: np.ndarray, blocks: np.ndarray, ste
     return image * (variance < 0.5 * static) if static > 0.02 else image
 
 
-def _fine_mask(flat: np.ndarray, levels: Levels, core: np.ndarray, deep: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The cortex's edge near `core`, and a margin of CSF. All of `deep` stays, lesions included."""
+def _fine_mask(
+    flat: np.ndarray, levels: Levels, core: np.ndarray, near: np.ndarray, deep: np.ndarray, step: np.ndarray
+) -> np.ndarray:
+    """The cortex's edge within `near`, and a margin of CSF. All of `deep` stays, lesions included."""
     flat = ndimage.gaussian_filter(flat, 0.5 / step, truncate=2.5)
-    tissue = levels.is_tissue(flat) & dilate(core, 5, step)
+    tissue = levels.is_tissue(flat) & near
     if levels.csf_is_dark:
         fluid = flat <= levels.lowest
         solid = tissue & (flat > 0.8 * levels.grey)
@@ -82,7 +87,10 @@ def _fine_mask(flat: np.ndarray, levels: Levels, core: np.ndarray, deep: np.ndar
     reach = np.minimum(step, 1.5)  # a thick slice's neighbour holds some cortex too
     matter = grow(dilate(inner, 2.3, reach) & tissue, tissue, 1, step)
     sulci = close(matter, 6, step)
-    mask = matter | deep | erode(sulci, 2, step) | (dilate(sulci, max(1.5, step.min()), step) & fluid)
+    mask = matter | deep | erode(sulci, 2, step)
     if levels.csf_is_dark:
-        mask = close(mask, 1.5, step)
+        mask = close(mask | (dilate(sulci, max(1.5, step.min()), step) & fluid), 1.5, step)
+    else:
+        # Only by contact, since the scalp's fat is as bright as CSF.
+        mask = grow(mask | (sulci & fluid), fluid & near, 3, step)
     return large_parts(mask, 0.01)

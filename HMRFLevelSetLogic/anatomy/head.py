@@ -22,6 +22,7 @@ class Head(NamedTuple):
     levels: Levels
     core: np.ndarray  # grey and white matter
     envelope: np.ndarray  # the core with its ventricles and fissures
+    cranium: np.ndarray  # the signal on the brain's side of the skull
     bare: bool  # the scan holds nothing else
     doubt: str
 
@@ -77,19 +78,24 @@ def _head_around(
     outline = fill_slices(close(large_parts(flat > 0.3, 0.05), 10, step))
     skull = _has_skull(flat, levels, outline, step)
     if not skull and np.count_nonzero(image[~dilate(outline, 8, step)]) < 0.05 * outline.sum():
-        return Head(contrast, levels, outline, outline, True, doubt_about(flat, outline, step, contrast))
+        return Head(contrast, levels, outline, outline, outline, True, doubt_about(flat, outline, step, contrast))
     for _ in range(passes):
-        core = _core(flat, levels, _within_skull(flat, levels, middle, outline, step) if skull else outline, step)
+        cranium = _within_skull(flat, levels, middle, outline, step) if skull else outline
+        core = _core(flat, levels, cranium, step)
         if not core.any():
             return None
         levels = fit_levels(image, close(core, 6, step), contrast)
         flat = nearby / levels.gain
     envelope = fill_slices(close(core, 12, step))
-    return Head(contrast, levels, core, envelope, False, doubt_about(image / levels.gain, envelope, step, contrast))
+    return Head(
+        contrast, levels, core, envelope, cranium, False, doubt_about(image / levels.gain, envelope, step, contrast)
+    )
 
 
 def _has_skull(flat: np.ndarray, levels: Levels, outline: np.ndarray, step: np.ndarray) -> bool:
     """Whether a dark layer lies beneath the surface. A bare brain only gets brighter with depth."""
+    if outline.sum() * step.prod() > 2.5e6:  # more than any brain
+        return True
     dark = flat < levels.lowest
     cores = [erode(outline, depth, step) for depth in (3, 6.5, 10, 14, 18)]
     layers = [outer & ~inner for outer, inner in zip(cores, cores[1:], strict=False)]
@@ -102,19 +108,25 @@ def _within_skull(
 ) -> np.ndarray:
     """Cuts the signal where it is darkest and thinnest between the white matter and the skin."""
     signal = flat > levels.lowest
-    white = erode(np.abs(flat - 1) < max(abs(1 - levels.grey) / 2, 0.1), 2.9, step)
+    white = _thick(np.abs(flat - 1) < max(abs(1 - levels.grey) / 2, 0.1), 2.9, step)
     # White matter reaches into every lobe, so no lobe is lost where defacing has laid the brain bare.
-    seeds = touching(white & erode(outline, 10, step), middle) | large_parts(erode(signal, 4, step) & middle, 0.2)
+    seeds = touching(white & erode(outline, 10, step), middle) | large_parts(_thick(signal, 4, step) & middle, 0.2)
     skin = signal & ~erode(outline, 6, step) & ~dilate(seeds, 8, step)
-    bulk = seeds | large_parts(erode(levels.is_tissue(flat), 4, step), 0.03)
+    bulk = seeds | large_parts(_thick(levels.is_tissue(flat), 4, step), 0.03)
     far = signal & ~dilate(close(bulk, 12, step), 16, step)
     thickness = ndimage.gaussian_filter(levels.likeness(flat), 2 / step, truncate=2.5)
     return flood(np.ceil(16 * thickness) * signal, seeds, skin | far)
 
 
+def _thick(mask: np.ndarray, radius: float, step: np.ndarray) -> np.ndarray:
+    """Erodes by at least one slice, since a thick slice joins what a thin bone keeps apart."""
+    return erode(mask, radius, np.minimum(step, radius))
+
+
 def _core(flat: np.ndarray, levels: Levels, allowed: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Grey and white matter without the thin things joined to them: nerves, vessels, membranes and spinal cord."""
     tissue = allowed & levels.is_tissue(flat)
-    core = grow(large_parts(erode(tissue, 2.9, step), 0.03), tissue, 4, step)
+    radius = 2.9 if levels.csf_is_dark else 4.3  # in T2, mixed voxels make the meninges look thicker
+    core = grow(large_parts(_thick(tissue, radius, step), 0.03), tissue, 1.4 * radius, np.minimum(step, radius))
     bulk = large_parts(erode(close(core, 6, step), 10, step), 0.1)
     return core & dilate(bulk, 17, step) if bulk.any() else core

@@ -56,6 +56,9 @@ def _brain_contrast(image: np.ndarray, step: np.ndarray) -> str | None:
     if not inner.any():
         return None
     wetness = image / head.levels.gain * (-1 if head.contrast == "t1" else 1)
+    noise = np.median(np.abs(np.diff(wetness, append=0, axis=int(step.argmin())))[inner])
+    if noise > 0.9 * np.std(wetness[inner]):
+        return None
     fluid = inner & (wetness > np.quantile(wetness[inner], 0.93))
     return head.contrast if np.mean(dilate(fluid, 10, step)[inner]) > 0.6 else None
 
