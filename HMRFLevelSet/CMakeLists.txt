@@ -1,0 +1,16 @@
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.png *.ui)
+list(REMOVE_ITEM scripts HMRFLevelSetCLI.py)
+
+slicerMacroBuildScriptedModule(
+  NAME HMRFLevelSet
+  SCRIPTS ${scripts}
+  RESOURCES ${resources}
+  WITH_GENERIC_TESTS
+  )
+
+SlicerMacroBuildScriptedCLI(NAME HMRFLevelSetCLI)
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT HMRFLevelSet.py)
+endif()

@@ -1,0 +1,80 @@
+"""Segmenting and comparing in the scene, for the panel and for scripts."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from HMRFLevelSetLogic import InputError, Settings
+
+from . import geometry, segments, tables, tasks
+from .delivery import deliver
+from .exchange import Message
+from .job import Job
+from .outputs import Outputs, OutputWriter
+from .request import Request, scanOf
+
+OnChange = Callable[[Job], None] | None
+
+
+def _ignore(share: float, stage: str) -> None:
+    pass
+
+
+class SceneLogic:
+    """Input that cannot be used raises `InputError`, and leaves the scene as it was."""
+
+    def run(
+        self, volume: Any, settings: Settings | None = None, *, progress: tasks.Progress = _ignore, **options: Any
+    ) -> Outputs:
+        """Segments a scalar volume node and waits. The `options` are the other fields of `Request`."""
+        request = Request(volume, settings or Settings(), **options)
+        return deliver(request, tasks.segmentScan(request.message(), progress))
+
+    def start(self, volume: Any, settings: Settings | None = None, *, onChange: OnChange = None, **options: Any) -> Job:
+        """The same in the background. The job's result is the `Outputs`."""
+        request = Request(volume, settings or Settings(), **options)
+        message = request.message()
+        grid = geometry.gridOf(volume)
+
+        def deliverIfInPlace(answer: Message) -> Outputs:
+            if volume.GetImageData() is None or geometry.gridOf(volume) != grid:
+                raise InputError(_("{name} was moved or resampled during the run.").format(name=volume.GetName()))
+            return deliver(request, answer)
+
+        return Job(message, deliverIfInPlace, [volume], onChange)
+
+    def compare(self, segmentation: Any, reference: Any, volume: Any) -> Any:
+        """Scores a segmentation, edits included, against a reference on the volume's grid. Returns a table node."""
+        answer = tasks.compareSegments(_comparison(segmentation, reference, volume), _ignore)
+        return _deliverComparison(segmentation, volume, answer)
+
+    def startComparison(self, segmentation: Any, reference: Any, volume: Any, *, onChange: OnChange = None) -> Job:
+        """The same in the background."""
+        message = _comparison(segmentation, reference, volume)
+        return Job(
+            message, lambda answer: _deliverComparison(segmentation, volume, answer), [segmentation, volume], onChange
+        )
+
+    def suggestPreset(self, volume: Any) -> str:
+        from HMRFLevelSetLogic.anatomy.suggest import suggest_preset
+
+        return suggest_preset(scanOf(volume), geometry.gridOf(volume).spacing)
+
+
+def _comparison(segmentation: Any, reference: Any, volume: Any) -> Message:
+    scanOf(volume)
+    return {
+        "task": "compare",
+        "grid": asdict(geometry.gridOf(volume)),
+        "segments": segments.onGrid(segmentation, volume),
+        "reference": segments.onGrid(reference, volume),
+    }
+
+
+def _deliverComparison(segmentation: Any, volume: Any, answer: Message) -> Any:
+    writer = OutputWriter(Outputs(segmentation), volume)
+    table = tables.writeComparison(writer, answer["rows"])
+    writer.finish(removeOthers=False)
+    return table

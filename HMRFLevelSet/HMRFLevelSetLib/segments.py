@@ -1,0 +1,136 @@
+"""Reading segmentations, and putting a result into one without losing the user's work."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from HMRFLevelSetLogic import InputError
+
+from . import geometry
+from .exchange import Message
+
+_LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
+_SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
+_GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
+_TERMINOLOGY = slicer.vtkSegment.GetTerminologyEntryTagName()
+_AS_MADE = "HMRFLevelSet.AsMade"  # a segment's fingerprint when a run made it
+
+
+def _tag(segment: Any, name: str) -> str:
+    value = vtk.reference("")
+    segment.GetTag(name, value)
+    return str(value)
+
+
+def onGrid(node: Any, volume: Any, segmentIDs: Sequence[str] | None = None) -> Message:
+    """Segments on the volume's grid: `layers`, and for each of `segments` its identity, `layer` and `value`."""
+    segmentation = node.GetSegmentation()
+    if not segmentation.GetNumberOfSegments():
+        raise InputError(_("{name} has no segments.").format(name=node.GetName()))
+    if not segmentation.ContainsRepresentation(_LABELMAP):
+        segmentation = slicer.vtkSegmentation()
+        segmentation.DeepCopy(node.GetSegmentation())
+        segmentation.SetConversionParameter(_GEOMETRY, slicer.vtkSegmentationConverter.SerializeImageGeometry(
+            slicer.util.vtkMatrixFromArray(geometry.matrixFrom(volume.GetIJKToRASMatrix)), volume.GetImageData()
+        ))  # fmt: skip
+        segmentation.CreateRepresentation(_LABELMAP)
+    labelmaps: list[Any] = []
+    segments = []
+    for segmentID in segmentIDs or segmentation.GetSegmentIDs():
+        segment = segmentation.GetSegment(segmentID)
+        if segment is None:
+            raise InputError(_("{name} has no segment {id}.").format(name=node.GetName(), id=segmentID))
+        labelmap = segment.GetRepresentation(_LABELMAP)
+        if labelmap not in labelmaps:
+            labelmaps.append(labelmap)
+        identity = {"name": segment.GetName(), "color": segment.GetColor(), "terminology": _tag(segment, _TERMINOLOGY)}
+        segments.append({**identity, "layer": labelmaps.index(labelmap), "value": segment.GetLabelValue()})
+    layers = [
+        geometry.resampled(geometry.voxelsOf(each), geometry.labelmapToRas(each), node, volume) for each in labelmaps
+    ]
+    return {"layers": layers, "segments": segments}
+
+
+def _fingerprint(segment: Any) -> str:
+    """Changes with the voxels, name, colour or status, but not with the cropping and renumbering that saving does."""
+    mask = geometry.voxelsOf(segment.GetRepresentation(_LABELMAP)) == segment.GetLabelValue()
+    mask = mask[geometry.boundingBox(mask) or np.s_[:0, :0, :0]]
+    status = slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment)
+    color = [round(255 * round(part, 5)) for part in segment.GetColor()]
+    details = repr((segment.GetName(), color, status, mask.shape)).encode()
+    return f"{zlib.crc32(np.packbits(mask).tobytes(), zlib.crc32(details)):08x}"
+
+
+def usersSegments(node: Any) -> list[str]:
+    """The IDs of the segments that the user made or changed."""
+    segmentation = node.GetSegmentation()
+    if segmentation.GetSourceRepresentationName() != _LABELMAP:
+        return list(segmentation.GetSegmentIDs())
+
+    def isAsMade(segment: Any) -> bool:
+        return bool(_tag(segment, _AS_MADE)) and _tag(segment, _AS_MADE) == _fingerprint(segment)
+
+    return [each for each in segmentation.GetSegmentIDs() if not isAsMade(segmentation.GetSegment(each))]
+
+
+def liesOn(node: Any, volume: Any) -> bool:
+    """Whether the segmentation can take the volume's grid and transform without moving or resampling a segment."""
+    segmentation = node.GetSegmentation()
+    if node.GetTransformNodeID() != volume.GetTransformNodeID():
+        return False
+    if segmentation.GetSourceRepresentationName() != _LABELMAP:
+        return False
+    fromRas = np.linalg.inv(geometry.indexToRas(volume))
+    for segmentID in segmentation.GetSegmentIDs():
+        labelmap = segmentation.GetSegment(segmentID).GetRepresentation(_LABELMAP)
+        if geometry.voxelsOf(labelmap).size:
+            expected = np.eye(4)
+            matrix = fromRas @ geometry.labelmapToRas(labelmap)
+            expected[:3, 3] = matrix[:3, 3].round()
+            if not np.allclose(matrix, expected, rtol=0, atol=1e-3):
+                return False
+    return True
+
+
+def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> list[str]:
+    """Puts the classes in place of all segments but `keep`, on a layer of their own. Returns the new IDs."""
+    segmentation = node.GetSegmentation()
+    shownIn3D = segmentation.GetNumberOfSegments() and segmentation.ContainsRepresentation(_SURFACE)
+    keptLayers = [segmentation.GetSegment(each).GetRepresentation(_LABELMAP) for each in keep]
+    keptNames = {segmentation.GetSegment(each).GetName() for each in keep}
+    for segmentID in set(segmentation.GetSegmentIDs()) - set(keep):
+        segment = segmentation.GetSegment(segmentID)
+        if segment.GetRepresentation(_LABELMAP) not in keptLayers:
+            # Slicer would otherwise erase the segment from its layer, voxel by voxel, before dropping the layer.
+            wasEnabled = segmentation.SetSegmentModifiedEnabled(False)
+            segment.AddRepresentation(_LABELMAP, slicer.vtkOrientedImageData())
+            segmentation.SetSegmentModifiedEnabled(wasEnabled)
+        segmentation.RemoveSegment(segmentID)
+
+    segmentation.SetSourceRepresentationName(_LABELMAP)
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    node.CreateDefaultDisplayNodes()
+    layer = geometry.labelmapOf(answer["labels"], geometry.indexToRas(volume))
+    segmentIDs = []
+    for each in answer["classes"]:
+        segment = slicer.vtkSegment()
+        name = each["name"]
+        segment.SetName(_("{name} (rerun)").format(name=name) if name in keptNames else name)
+        segment.SetColor(*each["color"])
+        segment.SetLabelValue(each["label"])
+        segment.AddRepresentation(_LABELMAP, layer)
+        if each["terminology"]:
+            segment.SetTag(_TERMINOLOGY, each["terminology"])
+        segment.SetTag(_AS_MADE, _fingerprint(segment))
+        segmentation.AddSegment(segment)
+        segmentIDs.append(segmentation.GetSegmentIdBySegment(segment))
+        node.GetDisplayNode().SetSegmentVisibility(segmentIDs[-1], each["label"] != answer["surroundings"])
+    if shownIn3D:
+        node.CreateClosedSurfaceRepresentation()
+    return segmentIDs

@@ -1,0 +1,10 @@
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.css *.html *.json)
+
+# WITH_SUBDIR keeps the package's folder, beside the module, where the module and the CLI both import it.
+slicerMacroBuildScriptedModule(
+  NAME HMRFLevelSetLogic
+  SCRIPTS ${scripts}
+  RESOURCES ${resources}
+  WITH_SUBDIR
+  )
