@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from .errors import Cancelled, InputError
+from .errors import InputError
 from .grid import Grid, WritableVoxels
-from .naming import ANATOMIES, plain_identity
-from .result import Histogram, Maps, Result, Stage, TissueClass
+from .levelset.advance import State
+from .levelset.rounds import learn
+from .measure.flags import quality_flags
+from .measure.statistics import describe_classes
+from .outcome import Posteriors, Relabelling, ReportedField, finish
+from .plan import Plan, make_plan
+from .prepare.scan import Scan, checked_scan
+from .result import Flag, Maps, Result, Stage
+from .run.blocks import BLOCK_VOXELS, LEARNING_BLOCKS, Block, Runner, running, split
 from .settings import Settings
+
+STAGE_ONE, STAGE_TWO = "HMRF-EM", "level set"
 
 
 def segment(
@@ -51,45 +62,169 @@ def segment(
 
     Raises `InputError` for input that cannot be used.
     """
-    if hasattr(image, "GetDirection"):
-        import SimpleITK as sitk
+    if not isinstance(settings := settings or Settings(), Settings):
+        raise InputError(f"settings must be a Settings, such as Settings.preset('general'), not {settings!r}")
+    scan, shape = checked_scan(image, spacing, mask, channels, seeds, priors, start)
+    with running(threads, executor, progress, cancel) as runner:
+        run = _Run(runner, on_iteration or (lambda stage, iteration, energy: None))
+        return run.result(scan, shape, settings, names or {}, allocate or (lambda shape: np.zeros(shape, np.uint8)))
 
-        image, spacing = sitk.GetArrayFromImage(image), Grid.of_image(image)
-    settings = settings or Settings()
-    scan = np.asarray(image).reshape((1, *image.shape)[-3:])
-    grid = spacing if isinstance(spacing, Grid) else Grid(scan.shape, (1.0, 1.0, 1.0, *(spacing or ()))[-3:])
-    usable = np.isfinite(scan) & (True if mask is None else np.reshape(mask, scan.shape) != 0)
-    if not usable.any():
-        raise InputError("the mask is empty")
-    if np.ptp(scan[usable]) == 0:
-        raise InputError("the image is constant")
-    identities = ANATOMIES.get(settings.anatomy) or [plain_identity(k + 1) for k in range(settings.classes or 3)]
-    smooth = ndimage.gaussian_filter(np.where(usable, scan, 0).astype(np.float32), 0.6)
-    values = smooth[usable][::7]
-    means = np.linspace(*np.quantile(values, (0.02, 0.98)), len(identities))
-    for step in range(10):
-        if cancel and cancel():
-            raise Cancelled
-        if progress:
-            progress((step + 1) / 10, "k-means")
-        nearest = np.digitize(values, (means[1:] + means[:-1]) / 2)
-        means = np.array([values[nearest == k].mean() if (nearest == k).any() else m for k, m in enumerate(means)])
-    position = np.interp(smooth, means, np.arange(1, len(means) + 1))
-    labels = (np.rint(position) * usable).astype(np.uint8)
-    offset = (position - labels) * usable
-    depth = np.clip(250 * (0.5 - np.abs(offset)), 1, 255).astype(np.uint8)
-    maps = Maps(labels, (labels + np.sign(offset)).astype(np.uint8), depth, (255 * np.abs(offset)).astype(np.uint8))
-    counts = np.bincount(labels.ravel(), minlength=len(means) + 1)[1:].tolist()
-    spread = float((values - means[nearest]).std())
-    classes = tuple(
-        TissueClass(k + 1, *identities[k], float(means[k]), spread, n, n * grid.voxel_volume, n * grid.voxel_volume)
-        for k, n in enumerate(counts)
+
+class _Run:
+    def __init__(self, runner: Runner, on_iteration: Callable[[str, int, float], None]) -> None:
+        self._runner, self._on_iteration = runner, on_iteration
+        self._timings: dict[str, float] = {}
+        self._warnings: list[Flag] = []
+        self._stages: list[Stage] = []
+
+    @contextmanager
+    def _timed(self, name: str, stage: str) -> Iterator[None]:
+        self._runner.report(stage=stage)
+        begun = time.perf_counter()
+        yield
+        self._timings[name] = time.perf_counter() - begun
+
+    def result(
+        self,
+        scan: Scan,
+        shape: tuple[int, ...],
+        settings: Settings,
+        names: Mapping[int, str],
+        allocate: Callable[[tuple[int, ...]], WritableVoxels],
+    ) -> Result:
+        if settings.anatomy.startswith("brain") and scan.mask is None:
+            with self._timed("brain mask", "Finding the brain"):
+                scan = self._with_brain_mask(scan, settings)
+        with self._timed("model", "Sampling the scan"):
+            plan = self._planned(scan, settings, names)
+        # The whole-volume band has a function for each label at every voxel.
+        functions = len(plan.job.model.mixture) if plan.job.settings.band_width == 0 else 1
+        blocks = split(plan.survey.box, max(BLOCK_VOXELS // functions, 30_000))
+        states: list[State | None] = [None] * len(blocks)
+        energies: list[float] = []
+        steady = True
+        if settings.method != "hmrf":
+            with self._timed("level set", "Refining the boundaries"):
+                plan, energies, steady = self._learned(plan, blocks, states)
+        with self._timed("labels", "Labelling"):
+            relabelling = self._relabelling(plan)
+            maps = Maps(*(written := [allocate(scan.grid.shape) for _ in Maps._fields]))
+            tally = _Tally(plan)
+            tasks = [(plan.job, block, state, relabelling) for block, state in zip(blocks, states, strict=True)]
+            for block, finished in zip(blocks, self._runner.map(finish, tasks, 0.99), strict=True):
+                for whole, part in zip(written, finished.maps, strict=True):
+                    whole[block.core] = part
+                tally.add(block, finished)
+            classes, histogram = tally.described()
+        if settings.method != "hmrf":
+            self._stages.append(_level_set_stage(plan.job.settings, tally, steady, energies))
+        self._runner.report(1.0)
+        job = plan.job
+        return Result(
+            job.settings,
+            scan.grid,
+            classes,
+            [*self._warnings, *quality_flags(plan, classes, self._stages)],
+            tuple(self._stages),
+            self._timings,
+            job.noise * job.scan.scale[0],
+            histogram,
+            scan.channels[0],
+            maps,
+            shape,
+            ReportedField.of(job),
+            Posteriors(job, maps.labels, relabelling),
+        )
+
+    def _with_brain_mask(self, scan: Scan, settings: Settings) -> Scan:
+        from .anatomy.brain import find_brain
+
+        brain = find_brain(scan.channels[0], scan.grid.spacing, settings.anatomy.removeprefix("brain-"))
+        if brain.doubt:
+            self._warnings.append(Flag("implausible-mask", f"Check the brain mask: {brain.doubt}."))
+        return replace(scan, mask=brain.mask) if brain.mask.any() else scan
+
+    def _planned(self, scan: Scan, settings: Settings, names: Mapping[int, str]) -> Plan:
+        energies: list[float] = []
+
+        def on_energy(energy: float) -> None:
+            energies.append(energy)
+            self._runner.report(min(0.05 + 0.005 * len(energies), 0.15))
+            self._on_iteration(STAGE_ONE, len(energies), energy)
+
+        plan = make_plan(scan, settings, names, self._runner, on_energy)
+        if plan.fit is not None:
+            limit = f"it reached the limit of {settings.em_iterations} iterations"
+            reason = "the means and the field stopped changing" if plan.fit.converged else limit
+            self._stages.append(Stage(STAGE_ONE, len(energies), plan.fit.converged, reason, tuple(energies)))
+        return plan
+
+    def _learned(self, plan: Plan, blocks: list[Block], states: list[State | None]) -> tuple[Plan, list[float], bool]:
+        """Evolves the blocks that refine the model, and leaves their states in `states`."""
+        chosen = _learning_blocks(plan, blocks)
+        until = 0.15 + 0.8 * len(chosen) / len(blocks)
+        learned = learn(
+            plan.job,
+            [blocks[i] for i in chosen],
+            plan.survey.sample,
+            plan.fit.evidence if plan.fit and plan.fitting.robust else None,
+            plan.fitting,
+            self._runner,
+            until,
+            lambda steps, energy: self._on_iteration(STAGE_TWO, steps, energy),
+        )
+        for i, state in zip(chosen, learned.states, strict=True):
+            states[i] = state
+        return replace(plan, job=learned.job), learned.energies, learned.steady
+
+    def _relabelling(self, plan: Plan) -> Relabelling:
+        table, scan = plan.classes.table(plan.job.model.mixture), plan.job.scan
+        if plan.job.settings.anatomy != "ct-body":
+            return Relabelling(table)
+        from .anatomy.body import AIR, LUNG, find_lungs
+
+        return Relabelling(table, (find_lungs(scan.channels[0], scan.grid.spacing), AIR, LUNG))
+
+
+def _learning_blocks(plan: Plan, blocks: list[Block]) -> list[int]:
+    """All of them, or in a large volume some from all over that hold edges."""
+    most = LEARNING_BLOCKS * (8 if plan.job.settings.band_width == 0 else 1)
+    if len(blocks) <= most:
+        return list(range(len(blocks)))
+    sample = plan.survey.sample
+    edges = sample.on_grid(
+        sample.structure.sum(axis=0) > 4 * plan.job.noise**2 + (plan.job.model.mixture.contrast / 4) ** 2
     )
-    totals, edges = np.histogram(values, 64)
-    parts = np.array([np.histogram(values[nearest == k], edges)[0] for k in range(len(means))])
-    return Result(
-        settings.replace(classes=len(means)), grid, classes, [], (Stage("k-means", 10, False, "ten steps", ()),), {},
-        spread, Histogram((edges[1:] + edges[:-1]) / 2, totals, parts), scan, maps, image.shape,
-        None if settings.bias == "none" else lambda region: np.ones(scan[region].shape, np.float32),
-        lambda label, region: (labels[region] == label).astype(np.float32),
-    )  # fmt: skip
+    busy = [i for i, block in enumerate(blocks) if edges[sample.nodes.inside(block.core)].any()] or range(len(blocks))
+    # Steps of the golden ratio do not fall in line with the rows of blocks.
+    return sorted({busy[int(n * 0.618034 % 1 * len(busy))] for n in range(most)}) if len(busy) > most else list(busy)
+
+
+class _Tally:
+    """Sums over the finished blocks."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._voxels, self._filled = np.zeros(256, int), np.zeros(256)
+        self._labels, self._shares = np.zeros((2, *plan.job.nodes.shape), np.uint8)
+        self.steps, self.settled = 0, True
+
+    def add(self, block: Block, finished: Any) -> None:
+        self._voxels += finished.voxels
+        self._filled += finished.filled
+        self.steps, self.settled = max(self.steps, finished.steps), self.settled and finished.settled
+        nodes = self._plan.job.nodes.inside(block.core)
+        at = self._plan.job.nodes.voxels(nodes, block.core)
+        self._labels[nodes], self._shares[nodes] = finished.maps[0][at], finished.maps[3][at]
+
+    def described(self) -> Any:
+        at_nodes = map(self._plan.survey.sample.off_grid, (self._labels, self._shares))
+        return describe_classes(self._plan, *at_nodes, self._voxels, self._filled)
+
+
+def _level_set_stage(settings: Settings, tally: _Tally, steady: bool, energies: list[float]) -> Stage:
+    converged = steady and tally.settled
+    reason = f"the boundaries moved less than {settings.tolerance:g} voxel in a step"
+    if not converged:
+        reason = f"it reached the limit of {settings.iterations} steps"
+    return Stage(STAGE_TWO, tally.steps, converged, reason, tuple(energies))

@@ -9,6 +9,29 @@ class Preset(NamedTuple):
     values: dict[str, Any]
 
 
+# Paper A, section 3, with the lower length weight and the wider kernel of its ranges. It gives no time step, delta
+# width or stopping rule; those are Li et al.'s.
+_AS_PUBLISHED = {
+    "classes": 2,
+    "bias": "multiplicative",
+    "field_degree": 0,
+    "field_width": 4,
+    "field_in_em": False,
+    "sample_size": 2_000_000,
+    "denoising": 0,
+    "mixed_voxels": False,
+    "potts_weight": 0.5,
+    "length_weight": 0.005,
+    "keep_curvature": 0,
+    "distance_weight": 1,
+    "potential": "single-well",
+    "delta": "arctan",
+    "delta_width": 1,
+    "band_width": 0,
+    "time_step": 0.1,
+    "iterations": 30,
+}
+
 PRESETS = {
     "general": Preset("General", "Any scan; classes are numbered by brightness.", {}),
     "brain-t1": Preset("Brain MRI, T1", "CSF, grey matter and white matter.", {"anatomy": "brain-t1"}),
@@ -16,6 +39,6 @@ PRESETS = {
     "ct-body": Preset(
         "Body CT", "Air, lung, fat, soft tissue and bone, from Hounsfield units.", {"anatomy": "ct-body"}
     ),
-    "industrial-ct": Preset("Industrial CT", "Parts in air, with cupping and shading.", {}),
-    "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", {}),
+    "industrial-ct": Preset("Industrial CT", "Parts in air, with cupping and shading.", {"field_width": 6}),
+    "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", _AS_PUBLISHED),
 }

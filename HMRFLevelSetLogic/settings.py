@@ -94,6 +94,12 @@ class Settings:
     field_width: float | None = _setting(
         "Field kernel", "Standard deviation of the kernel for local shading. 0 leaves the trend alone.",
         float, None, 0, 1000, unit="voxels", methods=_WITH_FIELD)
+    field_in_em: bool = _setting(
+        "Field inside EM", "Estimate the field in stage one already, and not only with the level set.",
+        bool, True, methods=_WITH_HMRF)
+    sample_size: int = _setting(
+        "Sample size", "Most points on which the classes and the field are fitted.",
+        int, 100_000, 1000, 4_000_000)
     gaussians: int = _setting(
         "Gaussians per class", "More than one suits a class made of several materials.",
         int, 1, 1, 4, methods=_WITH_HMRF)
@@ -124,9 +130,9 @@ class Settings:
     distance_weight: float | None = _setting(
         "Distance weight", "Weight of the term that keeps the level set a distance.",
         float, None, 0, 10, methods=_WITH_LEVEL_SET)
-    potential: str = _setting(
+    potential: str | None = _setting(
         "Potential", "Potential of the distance term.",
-        str, "double-well", choices=("double-well", "single-well"), methods=_WITH_LEVEL_SET)
+        str, choices=("double-well", "single-well"), methods=_WITH_LEVEL_SET)
     delta: str | None = _setting(
         "Delta function", "cosine acts near the boundary only; arctan reaches the whole band.",
         str, choices=("cosine", "arctan"), methods=_WITH_LEVEL_SET)
@@ -137,7 +143,7 @@ class Settings:
         "Band width", "How far from the boundary the level set is evolved. 0 is the whole volume.",
         int, None, 0, 32, unit="voxels", methods=_WITH_LEVEL_SET)
     time_step: float | None = _setting(
-        "Time step", "A fixed step for plain gradient descent. By default each voxel takes its largest stable step.",
+        "Time step", "Plain gradient descent with this step, on intensities of 0 to 255 as in the papers. Adapts by default.",
         float, None, 0.0001, 10, methods=_WITH_LEVEL_SET)
     iterations: int | None = _setting(
         "Level-set steps", "Most steps of the level set.",

@@ -1,0 +1,80 @@
+"""HMRF-EM on the sample (paper A, steps 2 to 5), with the field estimated inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..lattice import pick
+from ..model.mixture import cheapest, prior_costs
+from ..model.update import Evidence, Fitting, Model, change, update
+from ..prepare.sample import Sample
+from .potts import MapLabeller, Potts, posteriors
+
+FLATTEST = 0.12
+TOLERANCE = 0.002  # of the contrast
+
+
+@dataclass(frozen=True)
+class EmSettings:
+    fitting: Fitting
+    mixed_voxels: bool
+    potts_weight: float
+    iterations: int
+    report: Callable[[float], None] = lambda energy: None
+
+
+class Fit(NamedTuple):
+    model: Model
+    evidence: Evidence
+    labels: np.ndarray  # at the nodes
+    converged: bool
+
+
+def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float | None = None) -> Fit:
+    values = sample.mean if settings.mixed_voxels else sample.centre
+    priors = prior_costs(sample.priors)
+    voxels = np.flatnonzero(sample.lattice.usable)
+    weight = settings.potts_weight / min(sample.nodes.gaps)
+    labeller, potts = MapLabeller(sample.lattice, voxels, weight), Potts(sample.lattice, voxels, weight)
+    grid = np.zeros(len(sample.lattice.usable), np.uint8)
+    if model.field is not None and model.field.nodes != sample.nodes:
+        model = replace(model, field=model.field.moved_to(sample.nodes))
+    for iteration in range(settings.iterations):
+        model = replace(model, mixture=model.mixture.ordered())
+        mixture = model.mixture
+        shared_sd = float(np.sqrt(np.mean(mixture.sds**2))) if settings.mixed_voxels else None
+        costs = mixture.costs(model.corrected(values, sample), shared_sd, priors)
+        if iteration == 0:
+            grid[voxels] = cheapest(costs)
+        labeller.improve(grid, costs, mixture.classes, sweeps=1)
+        labels = pick(grid, voxels)
+        cliques = potts.costs(grid, mixture.classes)
+        weights = posteriors(costs + cliques)
+        sizes = weights.mean(axis=1)
+        if settings.mixed_voxels:
+            weights *= purity(sample, labels, mixture.gaps)
+        evidence = Evidence(weights, values[:, None])
+        before, model = model, update(model, sample, evidence, settings.fitting)
+        model = replace(model, mixture=replace(model.mixture, sizes=sizes))
+        # Equation 10 for each node. A clique belongs to two.
+        energy = pick((costs + cliques / 2).ravel(), (labels - 1).astype(int) * len(labels) + np.arange(len(labels)))
+        settings.report(float(energy.mean()) + (len(values) * np.log(shared_sd) if shared_sd else 0))
+        if converged := change(before, model, sample) < (tolerance or TOLERANCE):
+            break
+    return Fit(model, evidence, labels, converged)
+
+
+def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Near 1 at the flattest nodes of each component, and near 0 on edges, whose voxels belong to no one class."""
+    structure = sample.structure.mean(axis=0)
+    stride = max(1, len(labels) // 20_000)
+    few_labels, few = labels[::stride], structure[::stride] + ~sample.complete[::stride] * gaps.max() ** 2
+    flat = np.ones(len(gaps) + 1, np.float32)
+    for label, gap in enumerate(gaps, 1):
+        if len(own := few[few_labels == label]):
+            flat[label] = np.partition(own, rank := int(FLATTEST * len(own)))[rank] + (gap / 30) ** 2
+    return (0.01 + sample.complete).astype(np.float32) / np.square(1 + np.square(structure / pick(flat, labels) / 2))

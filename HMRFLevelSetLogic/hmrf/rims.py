@@ -1,0 +1,49 @@
+"""Mixed voxels that look like a third class: the blurred edge between a dark and a bright one."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..job import BlockData
+from ..lattice import pick
+
+
+def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels of false rims, and the label of the side that fills more of each.
+
+    A voxel is suspect when a darker and a brighter label lie within reach of the blur. It is cleared by a plateau
+    nearby: a voxel of its own label that is too flat to be part of one edge from the darker to the brighter.
+    """
+    lattice, mixture = data.lattice, data.job.model.mixture
+    if len(mixture) < 3:
+        return np.zeros(0, int), np.zeros(0, np.uint8)
+    variances = [variance + 0.1 for variance in data.job.blur]
+    radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
+    brightest = lattice.box_maximum(labels, radii)
+    darkest = ~lattice.box_maximum(~labels * lattice.usable, radii)
+    voxels = np.flatnonzero((darkest < labels) & (labels < brightest))
+    own, dark, bright = (pick(each, voxels) for each in (labels, darkest, brightest))
+    level, low, high = (mixture.levels[:, each] for each in (own, dark, bright))
+    here, step = pick(values, voxels), high - low
+    height = np.square(step).sum(axis=0) + np.float32(1e-12)
+    position = ((here - low) * step).sum(axis=0) / height
+
+    # The slope of one edge at this position, as a central difference sees it. 4t(1 − t) is close to a Gaussian's.
+    around = lattice.neighbours(voxels)
+    around = pick(values, np.where(pick(lattice.usable, around), around, voxels))
+    widths = np.float32(np.pi / 2) * (np.array(variances, np.float32) + np.float32(0.5))
+    slope = widths @ np.square(around[:, ::2] - around[:, 1::2]).sum(axis=0)
+    too_flat = slope < height * np.square(2.2 * np.clip(position * (1 - position), 0, None))
+    # With several channels, a class may lie beside the line from dark to bright, and is then no mix of them.
+    aside = np.square(here - low - position * step).sum(axis=0) > np.square(here - level).sum(axis=0) + 1e-3 * height
+    at_level = np.square(here - level).sum(axis=0) < np.square(mixture.gaps[own - 1] / 3)
+
+    plateaus = labels.copy()
+    plateaus[voxels[~(too_flat & at_level | aside)]] = 0
+    rim = np.ones(len(voxels), bool)
+    for label in np.flatnonzero(np.bincount(own)).tolist():
+        near = lattice.box_maximum((plateaus == label).view(np.uint8), radii)
+        rim &= (own != label) | (pick(near, voxels) == 0)
+    return voxels[rim], np.where(position > 0.5, bright, dark)[rim]

@@ -1,0 +1,65 @@
+"""All that a block needs to know, and the block's own data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .grid import Region
+from .lattice import Lattice
+from .model.mixture import prior_costs
+from .model.update import Model
+from .prepare.marks import read_labels
+from .prepare.sample import Nodes
+from .prepare.scan import Scan
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """Small and picklable, provided that the scan's volumes are."""
+
+    scan: Scan
+    settings: Settings  # with nothing left to set from the data
+    model: Model
+    nodes: Nodes
+    noise: float
+    blur: tuple[float, ...]  # variances in squared voxels, along the axes that the scan has
+    seed_labels: np.ndarray  # the engine's label for each value of the seeds, or 0
+    start_labels: np.ndarray  # the same for the start
+
+
+class BlockData:
+    """A region of the scan on a lattice: flat arrays, channels first."""
+
+    def __init__(self, job: Job, region: Region) -> None:
+        self.job, self.region = job, region
+        values, usable = job.scan.read(region)
+        self.lattice = Lattice(usable, job.scan.spacing)
+        self.stretch: np.ndarray | None = None  # the field's factor on contrast
+        if (field := job.model.field) is not None:
+            shading = field.interpolate(field.effective, region)
+            values = field.correct(values, shading)
+            self.stretch = self.lattice.flatten(field.stretch(shading[0]))
+        self.values = self.lattice.flatten(values)  # without their shading
+
+    @cached_property
+    def priors(self) -> np.ndarray | None:
+        """Costs, classes × voxels."""
+        costs = prior_costs(np.array([prior[self.region] for prior in self.job.scan.priors]))
+        return None if costs is None else self.lattice.flatten(costs)
+
+    @cached_property
+    def seeds(self) -> np.ndarray | None:
+        """The label that each voxel must keep, or 0."""
+        if self.job.scan.seeds is None:
+            return None
+        painted = read_labels(self.job.scan.seeds, self.region, "the seeds")
+        return self.lattice.flatten(self.job.seed_labels[painted]) * self.lattice.usable
+
+    def with_seeds(self, labels: np.ndarray) -> np.ndarray:
+        if self.seeds is not None:
+            np.copyto(labels, self.seeds, where=self.seeds > 0)
+        return labels

@@ -1,0 +1,109 @@
+"""Neighbourhood operations on one block, stored flat so that a neighbour is a fixed offset away."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+
+class Lattice:
+    """The usable voxels of a block, inside a frame of unusable ones. Nothing flows to or from an unusable voxel.
+
+    `spacing` is relative to the finest axis, and infinite along an axis that the scan lacks.
+    """
+
+    def __init__(self, usable: np.ndarray, spacing: Sequence[float]) -> None:
+        self.axes = [axis for axis in range(3) if math.isfinite(spacing[axis])]
+        self.spacing = [float(spacing[axis]) for axis in self.axes]
+        self.shape = framed_shape(usable.shape, spacing)
+        self.steps = [math.prod(self.shape[axis + 1 :]) for axis in self.axes]
+        self._inner = _within_frame(spacing)
+        self.usable = self.flatten(usable)
+
+    def flatten(self, values: np.ndarray) -> np.ndarray:
+        """A flat copy with a frame of zeros. Leading axes are kept."""
+        framed = np.zeros((*values.shape[:-3], *self.shape), values.dtype)
+        framed[self._inner] = values
+        return framed.reshape(*values.shape[:-3], -1)
+
+    def unflatten(self, flat: np.ndarray) -> np.ndarray:
+        """A 3D view without the frame."""
+        return flat.reshape(*flat.shape[:-1], *self.shape)[self._inner]
+
+    @cached_property
+    def _open_faces(self) -> list[np.ndarray]:
+        return [(self.usable[step:] & self.usable[:-step]).astype(np.float32) for step in self.steps]
+
+    def blur(self, values: np.ndarray, variances: Sequence[float], stride: float = 0.5) -> np.ndarray:
+        """Gaussian blur in place, as steps of diffusion. `variances` are in squared voxels along each of `axes`.
+
+        A step adds a variance of at most `stride`. Above 0.5 it inverts the finest detail; 2/3 is the mean of three.
+        """
+        buffer = np.empty_like(values)
+        for step, faces, variance in zip(self.steps, self._open_faces, variances, strict=True):
+            passes = math.ceil(variance / stride - 1e-3)
+            flux = buffer[..., step:]
+            for _ in range(passes):
+                np.subtract(values[..., step:], values[..., :-step], out=flux)
+                flux *= faces
+                flux *= np.float32(variance / passes / 2)
+                values[..., :-step] += flux
+                values[..., step:] -= flux
+        return values
+
+    def isotropic(self, variance: float) -> list[float]:
+        """The variances along each axis of a kernel that is round in space."""
+        return [variance / spacing**2 for spacing in self.spacing]
+
+    def grow(self, chosen: np.ndarray, layers: int) -> np.ndarray:
+        """The chosen voxels, and the usable ones within this many steps across faces."""
+        for _ in range(layers):
+            grown = chosen.copy()
+            for step in self.steps:
+                grown[step:] |= chosen[:-step]
+                grown[:-step] |= chosen[step:]
+            chosen = np.logical_and(grown, self.usable, out=grown)
+        return chosen
+
+    def box_maximum(self, values: np.ndarray, radii: Sequence[int]) -> np.ndarray:
+        """The largest usable value in a box round each voxel. `values` is uint8, and 0 where unusable."""
+        usable = self.usable.view(np.uint8)
+        for step, radius in zip(self.steps, radii, strict=True):
+            for _ in range(radius):
+                grown = values.copy()
+                np.maximum(grown[step:], values[:-step], out=grown[step:])
+                np.maximum(grown[:-step], values[step:], out=grown[:-step])
+                values = np.multiply(grown, usable, out=grown)
+        return values
+
+    def neighbours(self, voxels: np.ndarray) -> np.ndarray:
+        """The face neighbours of these voxels: for each axis, the next and then the previous."""
+        return voxels + np.array([sign * step for step in self.steps for sign in (1, -1)])[:, None]
+
+
+def framed_shape(shape: Sequence[int], spacing: Sequence[float]) -> tuple[int, ...]:
+    return tuple(n + 2 * math.isfinite(h) for n, h in zip(shape, spacing, strict=True))
+
+
+def _within_frame(spacing: Sequence[float]) -> tuple:
+    return (..., *(slice(1, -1) if math.isfinite(h) else slice(None) for h in spacing))
+
+
+def unflatten(flat: np.ndarray, shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
+    """`Lattice.unflatten`, for when only the framed shape is at hand."""
+    return flat.reshape(shape)[_within_frame(spacing)]
+
+
+def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`values[..., index]`, at twice the speed. Indices must be in range."""
+    return values.take(index, axis=-1, mode="wrap")
+
+
+def separable(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """Applies one matrix along each of the last three axes."""
+    z, y, x = matrices
+    planes = (z @ values.reshape(*values.shape[:-2], -1)).reshape(*values.shape[:-3], len(z), *values.shape[-2:])
+    return y @ planes @ x.T

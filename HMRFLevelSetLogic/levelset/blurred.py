@@ -1,0 +1,82 @@
+"""Our data term: the scan is compared with the regions as the scanner would have blurred them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..job import BlockData
+from ..lattice import pick
+from .band import Band, Front
+from .energy import Assessment, DataTerm
+
+SHARPNESS = 2.2
+PRE = 0.1  # variance of a further blur of the residual, which damps the noise that deblurring would raise
+PURE = 1.0
+START_SLOPE = 2.4
+START_MIX = 0.5
+CLIP = 3.0
+F = np.float32
+
+
+def occupancy(phi: np.ndarray) -> np.ndarray:
+    """The share of a voxel that lies inside. Unlike equation 22 it has no long tails, which would tint whole classes."""
+    return F(0.5) + F(0.5) * np.tanh(phi * F(SHARPNESS))
+
+
+def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np.ndarray:
+    """Functions with the labels' signs, whose zeros lie where the denoised scan is half-way between the classes."""
+    levels = data.job.model.mixture.levels
+    low = pick(levels, band.under)
+    step = pick(levels, band.owner) - low
+    position = ((pick(denoised, band.voxels) - low) * step).sum(axis=0) / (np.square(step).sum(axis=0) + F(1e-12))
+    sign = band.stepped(1)
+    depth = np.clip((position - F(0.5)) * sign * F(START_SLOPE), 0.02, 1)
+    # Further out the scan is flat, and the distance has to come from the neighbours.
+    outer = (band.around(band.inside) == band.inside).all(axis=0)
+    further = np.clip(band.around(depth + outer * F(2)).min(axis=0) + F(0.9), 0, 2)
+    return sign * (depth + outer * F(START_MIX) * (further - depth))
+
+
+class BlurredFit(DataTerm):
+    """Σ |I/b − G ∗ Σₖ cₖ Mₖ|². With no blur G and a sharp Mₖ it is equation 24 for a field that is smooth already."""
+
+    pins_boundary = True
+
+    def __init__(self, data: BlockData, band: Band) -> None:
+        super().__init__(data, band)
+        job, means = data.job, data.job.model.mixture.means
+        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + PRE + 0.17))
+        # What is far brighter or darker than any class, such as metal, must not push boundaries through the blur.
+        margin = CLIP * job.noise + 0.1 * job.model.mixture.contrast
+        self._values = np.clip(data.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)
+        # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
+        self._twice = [2 * variance + PRE for variance in job.blur]
+        self._target = pick(
+            data.lattice.blur(self._values.copy(), [variance + PRE for variance in job.blur]), band.voxels
+        )
+        self._base = pick(self.levels, band.front(self.contrast).base())
+        self._direction = self.step / self.contrast**2
+        self._prior = self.prior_force()
+
+    def _regions(self, phi: np.ndarray) -> np.ndarray:
+        """Σₖ cₖ Mₖ."""
+        image, inside = self._base.copy(), occupancy(phi)
+        for label, nodes in self.band.parts:
+            voxels = self.band.voxels[nodes]
+            for channel, level in zip(image, self.levels[:, label], strict=True):
+                beneath = pick(channel, voxels)
+                channel[voxels] = beneath + inside[nodes] * (level - beneath)
+        return image
+
+    def force(self, phi: np.ndarray) -> np.ndarray:
+        residual = self._target - pick(self.data.lattice.blur(self._regions(phi), self._twice), self.band.voxels)
+        return np.einsum("cn,cn->n", residual, self._direction) + self._prior
+
+    def assess(self, front: Front) -> Assessment:
+        """Voxels clear of every boundary count, less whatever the blur has spilt into them."""
+        residual = self._values - self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
+        weights = self.data.lattice.usable.astype(F)
+        weights[front.voxels[np.abs(front.phi) < PURE]] = 0
+        return Assessment(weights, residual + pick(self.levels, front.labels), np.square(residual).sum(axis=0))

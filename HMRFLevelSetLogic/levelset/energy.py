@@ -1,0 +1,49 @@
+"""What the data terms share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..job import BlockData
+from ..lattice import pick
+from .band import Band, Front
+
+
+class Assessment(NamedTuple):
+    """What a front says of each voxel: how much it counts for its label's constant, with what value, at what cost."""
+
+    weights: np.ndarray
+    values: np.ndarray  # channels × voxels, without shading
+    costs: np.ndarray
+
+
+class DataTerm(ABC):
+    """What a method adds to the evolution. Its unit at a node is the squared contrast across that boundary."""
+
+    stiffness = 0.25  # how fast the force falls as the boundary gives way to it
+    pins_boundary = False  # the force alone fixes the boundary's place within a voxel
+
+    def __init__(self, data: BlockData, band: Band) -> None:
+        self.data, self.band = data, band
+        self.levels = data.job.model.mixture.levels
+        self.step = pick(self.levels, band.owner) - pick(self.levels, band.under)
+        # Classes that only their priors tell apart have no contrast, but a boundary all the same.
+        self.contrast = np.sqrt(np.square(self.step).sum(axis=0) + np.float32((data.job.noise / 4) ** 2 + 1e-8))
+
+    def prior_force(self) -> np.ndarray | float:
+        """The log odds of the prior maps, in the energy's unit."""
+        if (priors := self.data.priors) is None:
+            return 0.0
+        classes, band = np.pad(self.data.job.model.mixture.classes, (1, 0)), self.band
+        odds = priors[classes[band.under], band.voxels] - priors[classes[band.owner], band.voxels]
+        return np.clip(odds * np.square(np.float32(self.data.job.noise / 2) / self.contrast), -1, 1)
+
+    @abstractmethod
+    def force(self, phi: np.ndarray) -> np.ndarray:
+        """At each node; positive where the function's label should grow."""
+
+    @abstractmethod
+    def assess(self, front: Front) -> Assessment: ...

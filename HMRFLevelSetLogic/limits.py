@@ -1,0 +1,27 @@
+"""The memory that a run needs, as measured by the benchmarks and rounded up."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .run.blocks import BLOCK_VOXELS, LEARNING_BLOCKS, default_threads
+
+_BYTES_AT_WORK = 250  # for each voxel of a block, where boundaries are as dense as in a brain
+_BYTES_AT_REST = 10  # the same between rounds
+_SAMPLE_BYTES = 60_000_000
+
+
+def working_memory(threads: int | None = None) -> int:
+    """Bytes for the blocks and the global model, whatever the size of the scan."""
+    per_voxel = _BYTES_AT_WORK * (threads or default_threads()) + _BYTES_AT_REST * LEARNING_BLOCKS
+    return _SAMPLE_BYTES + BLOCK_VOXELS * per_voxel
+
+
+def memory_needed(shape: tuple[int, ...], dtype: Any, channels: int = 1, threads: int | None = None) -> int:
+    """Bytes for a run in memory: the scan, a mask, the result's four maps, and the work."""
+    voxels = math.prod(shape)
+    work = min(working_memory(threads), _SAMPLE_BYTES + _BYTES_AT_WORK * voxels)
+    return voxels * (5 + channels * np.dtype(dtype).itemsize) + work

@@ -1,0 +1,43 @@
+"""Each class's intensities and the histogram, from the final labels at the sample's nodes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..model.mixture import cheapest
+from ..plan import Plan
+from ..result import Histogram, TissueClass
+
+_BINS = 128
+_PURE = 20  # of 255: a voxel with no more of another class than this
+
+
+def describe_classes(
+    plan: Plan, labels: np.ndarray, shares: np.ndarray, voxels: np.ndarray, filled: np.ndarray
+) -> tuple[tuple[TissueClass, ...], Histogram]:
+    """`labels` and `shares` are at the nodes; `voxels` and `filled` are whole-volume sums by label."""
+    job, sample = plan.job, plan.survey.sample
+    mixture, table = job.model.mixture, plan.classes.table(job.model.mixture)
+    corrected = job.model.corrected(sample.centre, sample)
+    costs, values = mixture.costs(corrected, 1), corrected[0].astype(float)
+    low, high = np.quantile(values, (0.0005, 0.9995))
+    counts, edges = np.histogram(values, _BINS, (low - 0.02, high + 0.02))
+    centres, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    shift, scale, size = job.scan.shift[0], job.scan.scale[0], job.scan.grid.voxel_volume
+
+    classes, curves = [], np.zeros((len(plan.classes.identities), _BINS))
+    for curve, (label, identity) in zip(curves, plan.classes.identities.items(), strict=True):
+        own, components = labels == label, np.flatnonzero(table[1:] == label)
+        pure = own & (shares <= _PURE)
+        pure = pure if pure.sum() > 10 else own
+        mean, sd = mixture.means[components[0] if len(components) else 0, 0], 0.0
+        if pure.any():
+            mean, sd = values[pure].mean(), values[pure].std()
+            nearest = cheapest(costs[components][:, pure]) if len(components) else np.ones(pure.sum())
+            for part in (values[pure][nearest == k] for k in np.unique(nearest)):
+                bell = np.exp(-0.5 * np.minimum(((centres - part.mean()) / max(part.std(), width / 2)) ** 2, 200))
+                curve += bell / bell.sum() * own.sum() * len(part) / pure.sum()
+        volumes = int(voxels[label]), float(voxels[label] * size), float(filled[label] * size)
+        classes.append(TissueClass(label, *identity, float(mean) * scale + shift, float(sd) * scale, *volumes))
+    each_node = voxels.sum() / len(sample)
+    return tuple(classes), Histogram(centres * scale + shift, counts * each_node, curves * each_node)

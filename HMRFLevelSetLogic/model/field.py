@@ -1,0 +1,139 @@
+"""The bias field, held on the sample's nodes: a polynomial trend plus the papers' kernel estimate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from ..grid import Region
+from ..lattice import separable
+from ..prepare.sample import Nodes
+
+TERM_SIZE, TERM_DECAY = 0.1, 0.4
+KERNEL_RIDGE = 0.02
+KERNEL_PASSES = 2
+
+
+@dataclass(frozen=True)
+class Field:
+    """Shading f moves an intensity c to c + f (lift + gain c).
+
+    A multiplicative field b = 1 + f has gain 1 and a lift that puts its origin at zero intensity. An additive one has
+    gain 0 and lift 1.
+    """
+
+    nodes: Nodes
+    values: np.ndarray  # channels × node grid
+    gain: float
+    lift: np.ndarray  # one for each channel
+    # Under local clustering a voxel sees the field through the kernel: its mean and variance there (equation 20).
+    seen: np.ndarray | None = None
+    variance: np.ndarray | None = None
+
+    @classmethod
+    def flat(cls, nodes: Nodes, gain: float, lift: np.ndarray) -> Field:
+        return cls(nodes, np.zeros((len(lift), *nodes.shape), np.float32), gain, np.array(lift, np.float32))
+
+    @property
+    def effective(self) -> np.ndarray:
+        return self.values if self.seen is None else self.seen
+
+    def response(self, means: np.ndarray) -> np.ndarray:
+        """How far a unit of shading moves each mean."""
+        return self.lift + np.float32(self.gain) * means
+
+    def correct(self, values: np.ndarray, shading: np.ndarray) -> np.ndarray:
+        """Removes shading from `values`; both have channels first."""
+        lift = self.lift.reshape(-1, *[1] * (shading.ndim - 1))
+        return (values - shading * lift) / self.stretch(shading)
+
+    def apply(self, values: np.ndarray, shading: np.ndarray) -> np.ndarray:
+        return values * self.stretch(shading) + shading * self.lift.reshape(-1, *[1] * (shading.ndim - 1))
+
+    def stretch(self, shading: np.ndarray) -> np.ndarray:
+        """The factor on contrast."""
+        return shading * np.float32(self.gain) + 1
+
+    def interpolate(self, grid: np.ndarray, region: Region) -> np.ndarray:
+        """Values on the node grid, linearly interpolated at the voxels of a region."""
+        return _interpolate(grid, self.nodes, [range(part.start, part.stop, part.step or 1) for part in region])
+
+    def moved_to(self, nodes: Nodes) -> Field:
+        return replace(self, nodes=nodes, values=_interpolate(self.values, self.nodes, list(nodes.indices)))
+
+    def through_kernel(self, width: float) -> Field:
+        """With b ∗ K and b² ∗ K of equation 20, as a mean and a variance."""
+        kernels = [matrix / matrix.sum(axis=1, keepdims=True) for matrix in kernel_matrices(self.nodes, width)]
+        mean, square = separable(np.array([self.values, self.values**2]), kernels)
+        return replace(self, seen=mean, variance=np.maximum(square - mean**2, 0))
+
+
+def _interpolate(grid: np.ndarray, nodes: Nodes, wanted: list[range]) -> np.ndarray:
+    if not all(wanted):
+        return np.zeros((*grid.shape[:-3], *map(len, wanted)), np.float32)
+    matrices, needed = [], []
+    for along, voxels in zip(nodes.indices, wanted, strict=True):
+        position = np.clip((np.array(voxels) - along.start) / along.step, 0, len(along) - 1)
+        near = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
+        matrices.append(np.maximum(1 - np.abs(position[:, None] - near), 0).astype(np.float32))
+        needed.append(slice(near[0], near[-1] + 1))
+    return separable(grid[(..., *needed)], matrices)
+
+
+@lru_cache(maxsize=4)
+def kernel_matrices(nodes: Nodes, width: float) -> list[np.ndarray]:
+    """The kernel K of equation 19 along each axis, no narrower than the nodes can resolve."""
+    width = max(width, 1.5 * min(nodes.gaps))
+    matrices = []
+    for count, gap in zip(nodes.shape, nodes.gaps, strict=True):
+        apart = np.subtract.outer(np.arange(count), np.arange(count)) * (gap / width if count > 1 else 0)
+        matrix = np.exp(-(apart**2) / 2) * (np.abs(apart) <= 4)
+        matrices.append((matrix / matrix.sum(axis=1).max()).astype(np.float32))
+    return matrices
+
+
+def estimate_shading(
+    pull: np.ndarray, weight: np.ndarray, nodes: Nodes, degree: int, width: float, scatter: float, exact: bool = False
+) -> np.ndarray:
+    """The smooth f that minimises Σ weight (f − pull / weight)² on the node grid.
+
+    `scatter` is the variance of pull / weight at unit weight; terms of the trend that it would drown stay near zero.
+    With degree 0 and `exact`, this is equation 30.
+    """
+    shading = _trend(pull, weight, nodes, degree, scatter)
+    if width:
+        kernels = kernel_matrices(nodes, width)
+        nearby = separable(weight, kernels)
+        nearby += (1e-6 if exact else KERNEL_RIDGE) * nearby.max() + 1e-30  # with no evidence near, the trend stands
+        for _ in range(1 if exact else KERNEL_PASSES):  # a second pass undoes the flattening at the part's surface
+            shading += separable(pull - weight * shading, kernels) / nearby
+    # A polynomial runs wild where nothing holds it.
+    held = shading[weight > 0.05 * np.mean(weight**2) / max(weight.mean(), 1e-30)]
+    if exact or not held.size:
+        return shading
+    margin = 0.15 * np.ptp(held)
+    return np.clip(shading, held.min() - margin, held.max() + margin)
+
+
+def _trend(pull: np.ndarray, weight: np.ndarray, nodes: Nodes, degree: int, scatter: float) -> np.ndarray:
+    bases, products, terms, normal_terms = _polynomials(nodes.shape, degree)
+    size = degree + 1
+    normal = separable(weight.astype(float), products).reshape((size,) * 6)[normal_terms]
+    expected = TERM_SIZE * TERM_DECAY ** (np.sum(terms, axis=0) - 1.0)
+    normal += np.diag(scatter / expected**2 + 1e-9 * normal[0, 0] + 1e-30)
+    coefficients = np.zeros((size,) * 3)
+    coefficients[terms] = np.linalg.solve(normal, separable(pull.astype(float), [each.T for each in bases])[terms])
+    return separable(coefficients, bases).astype(np.float32)
+
+
+@lru_cache(maxsize=16)
+def _polynomials(shape: tuple[int, ...], degree: int) -> tuple[list, list, tuple, tuple]:
+    """Orthonormal Legendre bases and their products along each axis, and the terms of total degree at most `degree`."""
+    powers = np.arange(degree + 1)
+    bases = [legendre.legvander(np.linspace(-1, 1, n), degree) * np.sqrt(2 * powers + 1) * (powers < n) for n in shape]
+    products = [np.einsum("na,nb->abn", basis, basis).reshape(-1, len(basis)) for basis in bases]
+    terms = np.nonzero(np.indices((degree + 1,) * 3).sum(axis=0) <= degree)
+    return bases, products, terms, tuple(index for term in terms for index in (term[:, None], term))

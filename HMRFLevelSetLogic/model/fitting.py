@@ -1,0 +1,120 @@
+"""Fits the global model to the sample: a start, then EM from coarse to fine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..hmrf import em
+from ..prepare.sample import Sample
+from ..prepare.survey import Survey
+from ..settings import MAX_CLASSES, Settings
+from .count import count_peaks, flatness
+from .field import Field
+from .kmeans import Clustering
+from .mixture import Mixture, cheapest
+from .update import Fitting, Model
+
+_COARSE_NODES = 6000
+POTTS = 0.3
+
+
+@dataclass(frozen=True)
+class Fitter:
+    survey: Survey
+    settings: Settings
+    shading: str  # none, multiplicative or additive
+    fitting: Fitting
+    report: Callable[[float], None]
+
+    def clustering(self, chosen: np.ndarray | slice = slice(None)) -> Clustering:
+        """With mixed voxels modelled, edges hardly count and small classes get a fair hearing."""
+        sample = self.survey.sample
+        if not self.settings.mixed_voxels:
+            return Clustering(sample.centre[:, chosen], np.ones(len(sample))[chosen])
+        weights = flatness(sample, self.survey.noise) + 0.01
+        return Clustering(sample.mean[:, chosen], weights[chosen], temper=0.5 if self.settings.anatomy == "none" else 1)
+
+    def clustered(self, count: int, fuzzy: bool = False) -> Mixture:
+        clustering = self.clustering()
+        if len(clustering) < count:
+            raise InputError(f"the image has too few different values for {count} classes; ask for fewer classes")
+        return Mixture.at(
+            clustering.fuzzy_c_means(count, self.settings.fuzziness) if fuzzy else clustering.kmeans(count)
+        )
+
+    def with_components(self, mixture: Mixture) -> Mixture:
+        """Splits each class into the Gaussians of equation 16, by k-means within it."""
+        if self.settings.gaussians == 1:
+            return mixture
+        labels = cheapest(mixture.costs(self.survey.sample.mean, 1))
+        means, classes = [], []
+        for k, own in enumerate(mixture.classes):
+            parts = mixture.means[k : k + 1]
+            if (labels == k + 1).any():
+                clustering = self.clustering(labels == k + 1)
+                parts = clustering.kmeans(min(self.settings.gaussians, len(clustering)))
+            means += list(parts)
+            classes += [own] * len(parts)
+        return Mixture.at(np.array(means), np.array(classes))
+
+    def count_classes(self) -> int:
+        """Counts the histogram's peaks, removes the shading that so many classes reveal, and counts again."""
+        sample, noise = self.survey.sample, self.survey.noise
+        count, tried = count_peaks(sample.mean, sample, noise), set()
+        while self.shading != "none" and len(tried) < 3 and (wanted := min(max(count, 2), MAX_CLASSES)) not in tried:
+            tried.add(wanted)
+            if len(self.clustering()) < wanted:
+                break
+            model = self.coarse(self.clustered(wanted), self.fitting)
+            field = model.field and model.field.moved_to(sample.nodes)
+            count = count_peaks(Model(model.mixture, field).corrected(sample.mean, sample), sample, noise)
+        return min(count, MAX_CLASSES)
+
+    def unshaded(self, mixture: Mixture, sample: Sample) -> list[Model]:
+        """Models with a flat field, one for each way in which shading may act. The usual one comes first.
+
+        Scanners often store air at an arbitrary offset, which gain leaves unchanged. So where the darkest class is far
+        from zero, it is also tried as the origin of the gain.
+        """
+        if self.shading == "none":
+            return [Model(mixture, None)]
+        zero = -np.divide(self.survey.scan.shift, self.survey.scan.scale)
+        darkest, span = mixture.means.min(axis=0), np.ptp(mixture.means, axis=0)
+        negative = darkest < zero - span / 4
+        origin = np.clip(np.where(negative, darkest - span / 2, zero), -20, None)
+        fields = [Field.flat(sample.nodes, 1, -origin)]
+        if self.shading == "additive":
+            fields = [Field.flat(sample.nodes, 0, np.ones_like(zero))]
+        has_air = self.settings.anatomy == "none" and not self.fitting.clustering
+        if has_air and (self.shading == "additive" or np.any(darkest - origin > span / 5)):
+            fields.append(Field.flat(sample.nodes, 1, -darkest))
+        return [Model(mixture, field) for field in fields]
+
+    def coarse(self, mixture: Mixture, fitting: Fitting) -> Model:
+        """EM on few nodes: first with a stiff field and wide classes, which cannot lock on to the wrong thing."""
+        sizes = np.bincount(cheapest(mixture.costs(self.survey.sample.mean, 1)))[1:] / len(self.survey.sample)
+        sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
+        stiff = replace(fitting, degree=min(fitting.degree, 2), width=0, robust=False)
+        fits = [
+            em.fit(
+                em.fit(model, sample, self._em(stiff), 0.01).model, sample, self._em(replace(fitting, width=0)), 0.004
+            )
+            for model in self.unshaded(mixture, sample)
+        ]
+        # The other origin must explain the scan clearly better.
+        spreads = [fit.model.mixture.sizes @ np.log(fit.model.mixture.sds).mean(axis=1) for fit in fits]
+        return fits[int(spreads[-1] < spreads[0] - 0.05)].model
+
+    def fit(self, mixture: Mixture) -> em.Fit:
+        fitting = self.fitting if self.settings.field_in_em else replace(self.fitting, degree=0, width=0)
+        fitting = replace(fitting, clustering=False, robust=self.settings.mixed_voxels)
+        return em.fit(self.coarse(mixture, fitting), self.survey.sample, self._em(fitting))
+
+    def _em(self, fitting: Fitting) -> em.EmSettings:
+        settings = self.settings
+        weight = POTTS if settings.potts_weight is None else settings.potts_weight
+        return em.EmSettings(fitting, settings.mixed_voxels, weight, settings.em_iterations, self.report)

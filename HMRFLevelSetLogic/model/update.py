@@ -1,0 +1,115 @@
+"""The global model, and the one update of its constants and field that every method shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..prepare.sample import Sample
+from .field import Field, estimate_shading
+from .mixture import Mixture
+
+OUTLIER = 3.0
+CORRELATION = 20.0  # errors of the model span about this many nodes, which then count as one
+SIGNAL = 0.0
+
+
+@dataclass(frozen=True)
+class Model:
+    mixture: Mixture
+    field: Field | None
+
+    def corrected(self, values: np.ndarray, sample: Sample) -> np.ndarray:
+        """Values at the sample's nodes, channels first and nodes last, without their shading."""
+        if self.field is None:
+            return values
+        shading = sample.off_grid(self.field.effective)
+        return self.field.correct(values, shading[:, None] if values.ndim == 3 else shading)
+
+
+class Evidence(NamedTuple):
+    """What the labels say at each node of the sample."""
+
+    weights: np.ndarray  # components × nodes
+    values: np.ndarray  # channels × components × nodes; the middle axis may have length 1
+
+
+@dataclass(frozen=True)
+class Fitting:
+    degree: int
+    width: float
+    robust: bool  # a node far from its component's mean counts less
+    clustering: bool = False  # the papers' local clustering: the field is seen through the kernel
+    fixed_means: bool = False
+
+
+def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -> Model:
+    """New means and deviations, then a new field. The order of the components stays."""
+    mixture, field = model.mixture, model.field
+    weights, values = evidence
+    errors = model.corrected(values, sample) - mixture.means.T[:, :, None]
+    if fitting.robust:
+        distance = np.square(errors / mixture.sds.T[:, :, None]).mean(axis=0)
+        weights = weights / np.square(1 + distance * np.float32(OUTLIER**-2))
+    totals = weights.sum(axis=1) + np.float32(1e-20)
+    # Equations 14 and 15. Without a field, or with `stretch`, the shift is also equation 29's.
+    trust, shift = weights[None], np.zeros_like(mixture.means.T)
+    if field is not None:
+        trust = trust * np.square(field.stretch(sample.off_grid(field.effective)))[:, None]
+    if not fitting.fixed_means:
+        pull, hold = np.einsum("ckn,ckn->ck", trust, errors), trust.sum(axis=-1)
+        if field is not None and field.variance is not None:
+            unsure = sample.off_grid(field.variance) @ weights.T * np.float32(field.gain)
+            pull, hold = pull - unsure * field.response(mixture.means).T, hold + unsure
+        shift = pull / (hold + np.float32(1e-20))
+    errors = errors - shift[:, :, None]
+    variances = np.einsum("kn,ckn->kc", weights, errors**2) / totals[:, None] * (1.38 if fitting.robust else 1)
+    sds = np.maximum(np.sqrt(variances), mixture.gaps[:, None] / 100)
+    mixture = replace(mixture, means=mixture.means + shift.T, sds=sds)
+    if field is None or not (fitting.degree or fitting.width):
+        return Model(mixture, field)
+    return _with_new_field(mixture, field, sample, Evidence(weights, values), fitting)
+
+
+def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Evidence, fitting: Fitting) -> Model:
+    weights, values = evidence
+    grids = []
+    for channel, (means, response) in enumerate(zip(mixture.means.T, field.response(mixture.means).T, strict=True)):
+        # Equation 30's I J⁽¹⁾ and J⁽²⁾, for b − 1. Bright classes weigh most: air says nothing about gain.
+        rate = (response / max(np.abs(response).max(), 1e-12)) ** 2
+        rate = rate ** np.float32(SIGNAL * fitting.robust)
+        pull = np.einsum("k,kn->n", response * rate, weights * (values[channel] - means[:, None]))
+        weight = np.einsum("k,kn->n", response**2 * rate, weights)
+        shares = weights.sum(axis=1) * response**2 + 1e-30
+        scatter = CORRELATION * float(np.average(mixture.sds[:, channel] ** 2, weights=shares))
+        shading = estimate_shading(
+            *map(sample.on_grid, (pull, weight)),
+            sample.nodes,
+            fitting.degree,
+            fitting.width,
+            scatter,
+            fitting.clustering,
+        )
+        grids.append(np.clip(shading, -0.9, 4))
+    # The field's level and the means trade off exactly. Give the level to the means.
+    shading = np.array(grids)
+    level = sample.off_grid(shading).mean(axis=1)
+    means = mixture.means + level * field.response(mixture.means)
+    level = level[:, None, None, None]
+    field = Field(field.nodes, (shading - level) / field.stretch(level), field.gain, field.lift)
+    return Model(replace(mixture, means=means), field.through_kernel(fitting.width) if fitting.clustering else field)
+
+
+def change(before: Model, after: Model, sample: Sample) -> float:
+    """How far the modelled intensities moved, as a share of the contrast: RMS over nodes, worst over components."""
+    moved = (after.mixture.means - before.mixture.means).T[:, :, None]
+    if before.field is not None and after.field is not None:
+        shading = sample.off_grid(after.field.effective - before.field.effective)[:, None, ::7]
+        moved = moved + after.field.response(after.mixture.means).T[:, :, None] * shading
+    return float(
+        np.max(
+            np.sqrt(np.square(moved).sum(axis=0).mean(axis=-1)) / np.maximum(after.mixture.gaps, after.mixture.contrast)
+        )
+    )

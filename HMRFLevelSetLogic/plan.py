@@ -1,0 +1,157 @@
+"""Everything that is decided before the blocks are labelled: the classes, the model and the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .classes import Classes, choose_classes, held_to_seeds
+from .errors import InputError
+from .hmrf.em import Fit
+from .job import Job
+from .model.fitting import POTTS, Fitter
+from .model.mixture import cheapest
+from .model.update import Fitting
+from .prepare.blur import measure_blur
+from .prepare.noise import class_noise
+from .prepare.scan import Scan
+from .prepare.survey import Survey, survey
+from .run.blocks import Runner, extent
+from .settings import Settings
+
+LENGTH, KEEP, DISTANCE, DELTA, TOLERANCE = 0.58, 0.96, 0.02, 0.6, 0.02
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    survey: Survey
+    classes: Classes
+    fitting: Fitting
+    fit: Fit | None  # stage one's
+
+
+def make_plan(
+    scan: Scan, settings: Settings, names: Mapping[int, str], runner: Runner, on_energy: Callable[[float], None]
+) -> Plan:
+    settings = _with_start(settings, scan)
+    fitter, count = _surveyed(scan, settings, runner)
+    fitter = replace(fitter, report=on_energy)
+    classes = choose_classes(fitter, count, names, runner)
+    fitter = replace(fitter, fitting=replace(fitter.fitting, fixed_means=settings.anatomy == "ct-body"))
+    sample, fit = fitter.survey.sample, None
+    if settings.start in (None, "hmrf"):
+        runner.report(0.05, "Fitting the classes")
+        fit = fitter.fit(classes.mixture if fitter.fitting.fixed_means else fitter.with_components(classes.mixture))
+        model, labels = fit.model, fit.labels
+    else:
+        model = fitter.unshaded(classes.mixture, sample)[0]
+        labels = cheapest(model.mixture.costs(sample.mean, 1))
+    noise = class_noise(sample, labels)
+    fitting = fitter.fitting
+    if classes.seeds:
+        model, fitting = held_to_seeds(model, classes, sample, noise), replace(fitting, fixed_means=True)
+
+    contrast = model.mixture.contrast
+    blur = (0.0,) * len(sample.lattice.axes)
+    if settings.blur is not None:
+        blur = tuple(sample.lattice.isotropic(settings.blur**2))
+    elif settings.start in (None, "hmrf") and settings.mixed_voxels or not fitting.clustering:
+        blur = measure_blur(fitter.survey, contrast)
+    settings = _resolved(fitter, len(classes.identities), noise / np.hypot(contrast, noise / 4))
+    scan = replace(fitter.survey.scan, start=classes.start)
+    job = Job(scan, settings, model, sample.nodes, noise, blur, *classes.engine_labels(model.mixture))
+    return Plan(job, fitter.survey, classes, fitting, fit)
+
+
+def _with_start(settings: Settings, scan: Scan) -> Settings:
+    if scan.start is not None:
+        if settings.start not in (None, "labels"):
+            raise InputError(f"start labels were given, but the setting start is {settings.start}")
+        return settings.replace(start="labels")
+    if settings.start == "labels":
+        raise InputError("start is labels, but no start labels were given")
+    if settings.start or settings.method == "hmrf":
+        return settings
+    return settings.replace(start={"two-stage": "hmrf", "fuzzy": "fuzzy-c-means"}.get(settings.method, "k-means"))
+
+
+def _surveyed(scan: Scan, settings: Settings, runner: Runner) -> tuple[Fitter, int | None]:
+    """Settles what is signal and what is junk. Also returns the number of classes, if it had to be counted.
+
+    Outliers get a class only when the rest of the scan does not have enough for all.
+    """
+    found = survey(scan, runner, settings.sample_size, (-1000.0, 1000.0) if settings.anatomy == "ct-body" else None)
+    fitter, count = _fitter(found, settings, runner), None
+    if settings.anatomy == "none":
+        if found.featureless and (focused := found.on_small_object(runner, settings.sample_size)):
+            fitter = _fitter(focused, settings, runner)
+        elif wider := found.with_outliers():
+            count = fitter.count_classes()
+            if settings.means or scan.seeds is not None or count < (settings.classes or 2):
+                fitter, count = _fitter(wider, settings, runner), None
+    if not np.ptp(fitter.survey.sample.centre, axis=1).any():
+        raise InputError("the image is constant: every usable voxel has the same value")
+    return fitter, count
+
+
+def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
+    shading = settings.bias or "multiplicative"
+    if settings.method == "chan-vese" or settings.bias is None and (found.focused or _is_hounsfield(found, settings)):
+        shading = "none"
+    ours = settings.method == "hmrf" or settings.method == "two-stage" and settings.mixed_voxels
+    degree, width = settings.field_degree, settings.field_width
+    if degree is None:
+        degree = 4 if ours else 2
+    if width is None:
+        lengths = [n * h for n, h in zip(extent(found.box), found.scan.spacing, strict=True) if n > 1]
+        width = 0.0 if ours else max(4.0, round(max(lengths, default=0) / 10))
+    fitting = Fitting(
+        degree, width, robust=ours and settings.start in (None, "hmrf"), clustering=not ours and width > 0
+    )
+    return Fitter(found, settings, shading, fitting, lambda energy: runner.report())
+
+
+def _is_hounsfield(found: Survey, settings: Settings) -> bool:
+    """Hounsfield units are calibrated, so by default they get no field."""
+    if settings.anatomy != "none" or found.scan.shift[0] > -50:
+        return settings.anatomy == "ct-body"
+    from .anatomy.suggest import looks_hounsfield
+
+    return looks_hounsfield(found.patches.centres[0])
+
+
+def _resolved(fitter: Fitter, count: int, noise: float) -> Settings:
+    """The settings with every default filled in. `noise` is relative to the weakest contrast."""
+    settings, scan = fitter.settings, fitter.survey.scan
+    bias = fitter.shading
+    if settings.bias is None and bias != "none" and scan.shift[0] < -0.4 * scan.scale[0]:
+        bias = "additive"  # a factor means nothing on intensities of both signs
+    far = settings.start == "box"
+    if settings.method == "two-stage" and settings.mixed_voxels and not far:
+        weight = LENGTH * (max(noise, 0.02) / 0.2) ** 1.6
+        defaults = {
+            "keep_curvature": KEEP,
+            "distance_weight": DISTANCE,
+            "potential": "single-well",
+            "delta_width": DELTA,
+        }
+    else:
+        weight = 0.02 + noise / (4 if settings.method == "fuzzy" else 2)
+        defaults = {"keep_curvature": 0, "distance_weight": 0.05, "potential": "double-well", "delta_width": 1}
+    defaults |= {
+        "classes": count,
+        "bias": bias,
+        "field_degree": fitter.fitting.degree,
+        "field_width": fitter.fitting.width,
+        "potts_weight": POTTS,
+        "length_weight": float(f"{weight:.3g}"),
+        "delta": "arctan",
+        "band_width": 0 if far else 2,
+        "iterations": 400 if settings.start in ("box", "labels") else 60,
+        "tolerance": TOLERANCE,
+    }
+    unset = [name for name, value in settings.applicable().items() if value is None]
+    return settings.replace(**{name: defaults[name] for name in unset if name in defaults})

@@ -1,0 +1,56 @@
+"""Denoising that keeps edges: each voxel averages the neighbours that resemble it in a smoothed copy."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from ..lattice import Lattice
+
+LIKENESS = 1.3  # neighbours that differ by more than this many noise deviations get no weight
+GUIDE = 1.0
+_CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
+
+
+def denoise(values: np.ndarray, lattice: Lattice, noise: float, contrast: float) -> np.ndarray:
+    """`values` is channels × voxels. The smaller the `contrast` between classes, the harder it smooths."""
+    if noise == 0:
+        return values
+    ratio = min(noise / contrast, 2.0)
+    # Thick slices and pictures offer fewer neighbours, and so need more smoothing along the axes that remain.
+    reach = sum(1 / spacing**2 for spacing in lattice.spacing)
+    guide = lattice.blur(values.copy(), lattice.isotropic(GUIDE * ratio**0.7 * 3 / reach))
+    width = LIKENESS * noise * math.sqrt(len(values))
+    for _ in range(min(math.ceil((ratio / 0.45) ** (4 / reach)), 4)):
+        values = guide = _average_alike(values, guide, lattice, width)
+    return values
+
+
+def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, width: float) -> np.ndarray:
+    guide = guide * np.float32(1 / width)
+    guide[0] += ~lattice.usable * np.float32(1e9)  # like nothing that is usable
+    pairs = []
+    for offset in itertools.product((-1, 0, 1), repeat=len(lattice.axes)):
+        nearness = math.prod(spacing**-2 for spacing, moved in zip(lattice.spacing, offset, strict=True) if moved)
+        if (step := int(np.dot(offset, lattice.steps))) > 0 and nearness > 0.05:
+            pairs.append((step, np.float32(nearness)))
+    total, weights = values.copy(), np.ones(values.shape[1], np.float32)
+    for first in range(0, len(weights), _CHUNK):
+        for step, nearness in pairs:
+            last = max(first, min(first + _CHUNK, len(weights) - step))
+            here, there = slice(first, last), slice(first + step, last + step)
+            difference = guide[:, here] - guide[:, there]
+            weight, *others = np.square(difference, out=difference)
+            for other in others:
+                weight += other
+            np.clip(np.subtract(1, weight, out=weight), 0, 1, out=weight)
+            weight *= weight
+            if nearness < 1:
+                weight *= nearness
+            weights[here] += weight
+            weights[there] += weight
+            total[:, here] += weight * values[:, there]
+            total[:, there] += weight * values[:, here]
+    return np.divide(total, weights, out=total)

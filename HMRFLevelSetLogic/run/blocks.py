@@ -1,0 +1,114 @@
+"""Cuts a volume into blocks, and runs work on them with progress and cancelling."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from ..errors import Cancelled, InputError
+from ..grid import Region
+
+BLOCK_VOXELS = 600_000  # large enough to repay the halo, small enough to stay in the processor's cache
+HALO = 5
+LEARNING_BLOCKS = 32  # at most this many refine the global model; the rest then need it only once
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    """The block reads `outer`, and answers for `core`. The cut depends on the volume alone, never on the threads."""
+
+    core: Region
+    outer: Region
+
+    @property
+    def inner(self) -> Region:
+        """The core, within the outer region."""
+        return tuple(slice(c.start - o.start, c.stop - o.start) for c, o in zip(self.core, self.outer, strict=True))
+
+
+def extent(region: Region) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in region)
+
+
+def whole(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, n) for n in shape)
+
+
+def widened(region: Region, margin: int, within: Region) -> Region:
+    pairs = zip(region, within, strict=True)
+    return tuple(slice(max(part.start - margin, to.start), min(part.stop + margin, to.stop)) for part, to in pairs)
+
+
+def split(box: Region, voxels: int = BLOCK_VOXELS, halo: int = HALO) -> list[Block]:
+    """Nearly equal, nearly cubic blocks of at most this many voxels."""
+    sizes, counts = extent(box), [1, 1, 1]
+    while math.prod(sides := [math.ceil(n / count) for n, count in zip(sizes, counts, strict=True)]) > voxels:
+        counts[sides.index(max(sides))] += 1
+    cuts = [
+        [slice(part.start + n * i // count, part.start + n * (i + 1) // count) for i in range(count)]
+        for part, n, count in zip(box, sizes, counts, strict=True)
+    ]
+    return [Block(core, widened(core, halo, box)) for core in itertools.product(*cuts)]
+
+
+def default_threads() -> int:
+    """Beyond eight, threads mostly wait for Python's lock."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+class Runner:
+    """Runs tasks in order of submission. The caller's functions are called on the caller's thread only."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        workers: int,
+        progress: Callable[[float, str], None] | None = None,
+        cancel: Callable[[], bool] | None = None,
+    ) -> None:
+        self._executor, self._workers, self._progress, self._cancel = executor, workers, progress, cancel
+        self.done, self._stage = 0.0, ""
+
+    def report(self, done: float = 0.0, stage: str | None = None) -> None:
+        """Tells of progress, which never goes back, and raises `Cancelled` when asked to."""
+        self.done, self._stage = max(self.done, done), stage or self._stage
+        if self._cancel and self._cancel():
+            raise Cancelled
+        if self._progress:
+            self._progress(self.done, self._stage)
+
+    def map(self, work: Callable[..., T], tasks: Iterable[tuple[Any, ...]], until: float = 0.0) -> Iterator[T]:
+        """Yields `work(*task)` for each task while progress rises to `until`. Few results wait at any time."""
+        waiting = deque(tasks)
+        begun, total = self.done, len(waiting)
+        running: deque[Future[T]] = deque()
+        try:
+            for finished in range(1, total + 1):
+                while waiting and len(running) < 2 * self._workers:
+                    running.append(self._executor.submit(work, *waiting.popleft()))
+                yield running.popleft().result()
+                self.report(begun + (until - begun) * finished / total)
+        finally:
+            for future in running:
+                future.cancel()
+
+
+@contextmanager
+def running(
+    threads: int | None,
+    executor: Executor | None = None,
+    progress: Callable[[float, str], None] | None = None,
+    cancel: Callable[[], bool] | None = None,
+) -> Iterator[Runner]:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    workers = threads or default_threads()
+    with ThreadPoolExecutor(workers) as pool:
+        yield Runner(executor or pool, getattr(executor, "_max_workers", workers), progress, cancel)
