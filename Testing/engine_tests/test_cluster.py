@@ -9,6 +9,8 @@ import pytest
 from distributed import LocalCluster
 from scan_files import ball, command, record_in, rows_in, save, succeed, wait_for
 
+from HMRFLevelSetLogic import pipeline
+
 OPTIONS = ("--classes", 2, "--save", "labels,fractions")
 
 
@@ -36,10 +38,11 @@ def run_and_kill_a_busy_worker(cluster, task, *words):
     assert worker.pid not in [state.pid for state in cluster.scheduler.workers.values()]
 
 
-def test_blocks_survive_the_loss_of_a_worker(cluster, tmp_path):
-    words = ("segment", save(tmp_path / "scan.nii.gz", ball((30, 30, 420), radius=13)[0]), *OPTIONS)
+def test_blocks_survive_the_loss_of_a_worker(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "BLOCK_VOXELS", 30_000)
+    words = ("segment", save(tmp_path / "scan.nii.gz", ball((30, 30, 150), radius=13)[0]), *OPTIONS)
     succeed(*words, "-o", tmp_path / "local")
-    run_and_kill_a_busy_worker(cluster, "block", *words, "-o", tmp_path / "remote")
+    run_and_kill_a_busy_worker(cluster, "finish", *words, "-o", tmp_path / "remote")
     for name in record_in(tmp_path / "local")["files"]:
         assert (tmp_path / "remote" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
 

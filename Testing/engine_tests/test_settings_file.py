@@ -18,7 +18,7 @@ def settings_from(*words):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("changes", [{}, {"method": "fuzzy", "means": (-1, 2.5, 7), "anatomy": "none"}])
+@pytest.mark.parametrize("changes", [{}, {"method": "fuzzy", "means": (-1, 2.5), "anatomy": "none"}])
 def test_saved_settings_load_unchanged(file, preset, changes):
     settings = Settings.preset(preset, **changes)
     save_settings(file, settings, preset)

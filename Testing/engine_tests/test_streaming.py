@@ -6,25 +6,26 @@ import pytest
 import tifffile
 from scan_files import ball, command, record_in, rows_in, save, succeed, voxels_in
 
-from HMRFLevelSetLogic import InputError, limits, memory
+from HMRFLevelSetLogic import InputError, limits, memory, pipeline
 from HMRFLevelSetLogic.files.ome_zarr import write_ome_zarr
 from HMRFLevelSetLogic.files.read import read_volume
 from HMRFLevelSetLogic.grid import Grid
 
-SCAN = ball((24, 26, 150), radius=10)[0]  # longer than a block
-SCAN[10:14, 11:15, 73:77] -= 1000  # a pore
+SCAN = ball((24, 26, 90), radius=10)[0]  # two blocks, which meet in the middle of the ball
+SCAN[10:14, 11:15, 43:47] -= 1000  # a pore
 OPTIONS = ("--classes", 2, "--spacing", 1, "--bias", "multiplicative")
 STREAMED = ("--memory", "2GB")
 
 
 @pytest.fixture(autouse=True)
-def nothing_fits_the_budget(monkeypatch):
+def small_blocks_and_a_scan_over_the_budget(monkeypatch):
+    monkeypatch.setattr(pipeline, "BLOCK_VOXELS", 30_000)
     monkeypatch.setattr(limits, "memory_needed", lambda *_: 2 * 10**9)
     monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
 
 
 def test_a_streamed_run_writes_the_same_files(tmp_path):
-    scan, mask = save(tmp_path / "scan.nrrd", SCAN), save(tmp_path / "mask.nii.gz", SCAN[:, :, :140] > 0)
+    scan, mask = save(tmp_path / "scan.nrrd", SCAN), save(tmp_path / "mask.nii.gz", SCAN[:, :, :80] > 0)
     words = ("segment", scan, *OPTIONS, "--mask", mask, "--save", "all", "--save-class", 2)
     succeed(*words, "-o", tmp_path / "whole")
     succeed(*words, "-o", tmp_path / "streamed", *STREAMED)
@@ -42,7 +43,7 @@ def test_every_streamable_format_gives_the_same_labels(tmp_path):
     write_ome_zarr(tmp_path / "a.zarr", SCAN, Grid(SCAN.shape), (), 1)
     for z, plane in enumerate(SCAN):
         save(tmp_path / "stack" / f"{z}.tif", plane)
-    options = (*OPTIONS, *STREAMED, "--save", "labels", "--zarr", "--shape", "150,26,24", "--dtype", "uint16")
+    options = (*OPTIONS, *STREAMED, "--save", "labels", "--zarr", "--shape", "90,26,24", "--dtype", "uint16")
     for name in ("a.mhd", "a.raw", "a.tif", "a.zarr", "stack"):
         succeed("segment", tmp_path / name, "-o", tmp_path / "out", *options, "--overwrite")
         np.testing.assert_array_equal(read_volume(tmp_path / "out" / "labels.ome.zarr")[0], expected)
