@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _WIDTH, _HEIGHT = 560, 280
-_LEFT, _RIGHT, _TOP, _BOTTOM = 78, 540, 12, 232
+_LEFT, _RIGHT, _TOP, _BOTTOM = 96, 540, 12, 232
 
 
 class Curve(NamedTuple):

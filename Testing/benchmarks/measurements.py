@@ -71,7 +71,7 @@ def deviations(points: np.ndarray, gauge: Gauge) -> list[np.ndarray]:
 
 
 def size_error(distances: np.ndarray) -> float | None:
-    return round(2 * float(distances.mean()), 3) if len(distances) else None
+    return round(2 * float(distances.mean()), 3) + 0.0 if len(distances) else None
 
 
 def rms(distances: list[np.ndarray]) -> float:
