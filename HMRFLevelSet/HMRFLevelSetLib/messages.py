@@ -21,7 +21,7 @@ def showProgress(bar: Any, job: Job | None) -> None:
     bar.visible = job is not None
     if job is not None:
         bar.value = job.percent
-        bar.format = f"{translated(job.stage) if job.stage else _('starting')}: %p%"
+        bar.format = f"{translated(job.stage) if job.stage else _('Starting')}: %p%"
 
 
 def showText(label: Any, text: str) -> None:

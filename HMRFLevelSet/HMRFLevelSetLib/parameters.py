@@ -76,10 +76,7 @@ class Parameters:
         return self.values()["method"] in PARAMETERS[name].methods
 
     def classesAreGiven(self) -> bool:
-        steered = (
-            self.reference("seeds") or self.references("priors") or (self.applies("start") and self.reference("start"))
-        )
-        return bool(steered) or self.values()["anatomy"] != "none"
+        return bool(self.reference("seeds") or self.references("priors")) or self.values()["anatomy"] != "none"
 
     def settings(self) -> Settings:
         """Raises `InputError` if the entered values do not fit together."""

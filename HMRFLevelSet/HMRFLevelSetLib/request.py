@@ -57,9 +57,11 @@ class Request:
             identities = [{"name": each.GetName()} for each in self.priors]
         if self.region is not None:
             steering["mask"] = self._mask()
-        for role, node in (("start", self.start), ("seeds", self.seeds)):
-            if node is not None:
-                steering[role], identities = self._labels(node)
+        if self.seeds is not None:
+            steering["seeds"], identities = self._labels(self.seeds)
+        painted: list[Message] = []
+        if self.start is not None:
+            steering["start"], painted = self._labels(self.start)
         return {
             "task": "segment",
             "title": self.volume.GetName(),
@@ -67,7 +69,8 @@ class Request:
             "grid": asdict(geometry.gridOf(self.volume)),
             "settings": self.settings.applicable(),
             "steering": steering,
-            "identities": {str(label): each for label, each in enumerate(identities, 1)},
+            "identities": identities,
+            "startIdentities": painted if not identities and self.settings.anatomy == "none" else [],
             "outputs": list(self.outputs),
         }
 
@@ -110,7 +113,7 @@ class Request:
         identities = []
         for each in found["segments"]:
             if (mask := maskOf(found, each)).any():
-                identities.append({key: each[key] for key in ("name", "color", "terminology")})
+                identities.append({key: each[key] for key in ("name", "color", "terminology") if each[key]})
                 if len(identities) > MAX_CLASSES:
                     text = _("{name} has more than {most} segments.")
                     raise InputError(text.format(name=node.GetName(), most=MAX_CLASSES))

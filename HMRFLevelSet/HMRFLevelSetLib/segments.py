@@ -89,10 +89,10 @@ def liesOn(node: Any, volume: Any) -> bool:
     for segmentID in segmentation.GetSegmentIDs():
         labelmap = segmentation.GetSegment(segmentID).GetRepresentation(_LABELMAP)
         if geometry.voxelsOf(labelmap).size:
-            expected = np.eye(4)
-            matrix = fromRas @ geometry.labelmapToRas(labelmap)
-            expected[:3, 3] = matrix[:3, 3].round()
-            if not np.allclose(matrix, expected, rtol=0, atol=1e-3):
+            # Whole steps along the volume's axes, in either direction: Slicer flips left-handed volumes as it loads.
+            matrix = (fromRas @ geometry.labelmapToRas(labelmap))[:3]
+            steps = np.abs(matrix[:, :3].round()).sum(axis=0)
+            if not (np.allclose(matrix, matrix.round(), rtol=0, atol=1e-3) and (steps == 1).all()):
                 return False
     return True
 
@@ -107,9 +107,7 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
         segment = segmentation.GetSegment(segmentID)
         if segment.GetRepresentation(_LABELMAP) not in keptLayers:
             # Slicer would otherwise erase the segment from its layer, voxel by voxel, before dropping the layer.
-            wasEnabled = segmentation.SetSegmentModifiedEnabled(False)
             segment.AddRepresentation(_LABELMAP, slicer.vtkOrientedImageData())
-            segmentation.SetSegmentModifiedEnabled(wasEnabled)
         segmentation.RemoveSegment(segmentID)
 
     segmentation.SetSourceRepresentationName(_LABELMAP)

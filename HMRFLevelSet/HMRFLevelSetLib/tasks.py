@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,19 +29,20 @@ def segmentScan(request: Message, progress: Progress) -> Message:
         request["scan"],
         _grid(request),
         settings=Settings(**request["settings"]),
-        names={int(label): each["name"] for label, each in request["identities"].items()} or None,
+        names={label: each.get("name", "") for label, each in enumerate(request["identities"], 1)},
         progress=lambda share, stage: progress(_SEGMENTING * share, stage),
         **request["steering"],
     )
+    result = _asPainted(result, request)
     answer: Message = {
         "labels": result.labels,
-        "classes": [asdict(each) | request["identities"].get(str(each.label), {}) for each in result.classes],
+        "classes": [asdict(each) for each in result.classes],
         "surroundings": _surroundings(result),
         "histogram": result.histogram._asdict(),
     }
     wanted = [name for name in _OUTPUTS if name in request["outputs"]]
     for done, name in enumerate(wanted):
-        progress(_SEGMENTING + (1 - _SEGMENTING) * done / len(wanted), name)
+        progress(_SEGMENTING + (1 - _SEGMENTING) * done / len(wanted), "Making the outputs")
         answer[name] = _OUTPUTS[name](result, request)
     answer["record"] = {
         "settings": result.settings.applicable(),
@@ -53,6 +54,20 @@ def segmentScan(request: Message, progress: Progress) -> Message:
 
 def _grid(request: Message) -> Grid:
     return Grid(**{name: tuple(values) for name, values in request["grid"].items()})
+
+
+def _asPainted(result: Result, request: Message) -> Result:
+    """Gives the classes the names, colours and terminology of the user's segments."""
+    identities = dict(enumerate(request["identities"], 1))
+    if painted := request["startIdentities"]:
+        from scipy.optimize import linear_sum_assignment
+
+        # Classes are numbered by brightness, so each takes after the start segment that it overlaps most.
+        labels, start = [each.label for each in result.classes], request["steering"]["start"]
+        overlaps = [np.bincount(start[result.labels == label], minlength=len(painted) + 1) for label in labels]
+        pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+        identities = {labels[row]: painted[column - 1] for row, column in pairs if column}
+    return replace(result, classes=tuple(replace(each, **identities.get(each.label, {})) for each in result.classes))
 
 
 def _surroundings(result: Result) -> int | None:
@@ -125,7 +140,7 @@ def compareSegments(request: Message, progress: Progress) -> Message:
     sizes = [np.count_nonzero(maskOf(ours, each)) for each in ours["segments"]]
     rows = []
     for done, wanted in enumerate(reference["segments"]):
-        progress(done / len(reference["segments"]), "comparing")
+        progress(done / len(reference["segments"]), "Comparing")
         truth = maskOf(reference, wanted)
         if not (size := np.count_nonzero(truth)):
             continue

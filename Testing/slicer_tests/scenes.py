@@ -1,0 +1,118 @@
+"""Small scenes with known answers."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+from scipy.spatial.transform import Rotation
+
+from HMRFLevelSetLogic import Settings, phantoms
+
+ROOT = Path(__file__).resolve().parents[2]
+MODULE = ROOT / "HMRFLevelSet"
+THREE = Settings(classes=3)
+SPACING = (1.5, 1.0, 1.0)
+CORE, CORE_RADIUS = (21.0, 20.0, 30.0), 6.0  # z, y, x in millimetres from the first voxel
+PORE, PORE_RADIUS = (21.0, 20.0, 16.0), 3.5
+
+INDEX_TO_RAS = np.eye(4)
+INDEX_TO_RAS[:3, :3] = Rotation.from_euler("xyz", (20, -35, 50), degrees=True).as_matrix() * (1, -1, 1) * SPACING[::-1]
+INDEX_TO_RAS[:3, 3] = (12, -40, 7)
+
+
+@cache
+def small_phantom():
+    """Air, a body with a pore, and a bright core off the centre, so that any flip or swap of axes shows."""
+    body = phantoms.without(phantoms.box((21, 20, 24), (31.5, 29, 37), 4), phantoms.ball(PORE, PORE_RADIUS))
+    shapes = body, phantoms.ball(CORE, CORE_RADIUS)
+    return phantoms.scanned((28, 40, 48), shapes, (20, 110, 200), noise=0.03, blur=0.5, shading=0.1, spacing=SPACING)
+
+
+def ras_of(position):
+    """Where a z, y, x position in the phantom lies in the volume's RAS."""
+    return (INDEX_TO_RAS @ (*np.divide(position, SPACING)[::-1], 1))[:3]
+
+
+def add_volume(voxels, name="scan", index_to_ras=INDEX_TO_RAS):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(index_to_ras))
+    slicer.util.updateVolumeFromArray(node, voxels)
+    return node
+
+
+def add_segmentation(volume, masks, name="painted"):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    for segment_name, mask in masks.items():
+        paint(node, node.GetSegmentation().AddEmptySegment(segment_name, segment_name), mask, volume)
+    return node
+
+
+def paint(segmentation, segment_id, mask, volume):
+    slicer.util.updateSegmentBinaryLabelmapFromArray(mask.astype(np.uint8), segmentation, segment_id, volume)
+
+
+def add_transform(warped=False):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+    if warped:
+        source, target, transform = vtk.vtkPoints(), vtk.vtkPoints(), vtk.vtkThinPlateSplineTransform()
+        for index, corner in enumerate(np.ndindex(2, 2, 2)):
+            source.InsertNextPoint(200 * np.array(corner) - 100)
+            target.InsertNextPoint(200 * np.array(corner) - 90 + 15 * (index == 3))
+        transform.SetBasisToR()
+        transform.SetSourceLandmarks(source)
+        transform.SetTargetLandmarks(target)
+    else:
+        transform = vtk.vtkTransform()
+        transform.Translate(30, -12, 5)
+        transform.RotateWXYZ(40, 1, 2, 3)
+    node.SetAndObserveTransformToParent(transform)
+    return node
+
+
+def segments_of(node):
+    return {each: node.GetSegmentation().GetSegment(each) for each in node.GetSegmentation().GetSegmentIDs()}
+
+
+def names_of(node):
+    return [segment.GetName() for segment in segments_of(node).values()]
+
+
+def mask_of(node, segment_id, volume):
+    """Through Slicer's own export, which places the segment by its physical position."""
+    return slicer.util.arrayFromSegmentBinaryLabelmap(node, segment_id, volume) != 0
+
+
+def labels_of(node, volume):
+    return sum(label * mask_of(node, each, volume) for label, each in enumerate(segments_of(node), 1))
+
+
+def column(table, name):
+    values = table.GetTable().GetColumnByName(name)
+    return [values.GetValue(row) for row in range(values.GetNumberOfValues())]
+
+
+def node_ids():
+    """The nodes that a user sees."""
+    return {node.GetID() for node in slicer.mrmlScene.GetNodes() if not node.GetHideFromEditors()}
+
+
+def as_before(volume):
+    """Slicer reverses the slices of a left-handed volume as it loads it. This is a volume on the original grid."""
+    grid = add_volume(small_phantom().scan, "original grid")
+    grid.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    return grid
+
+
+def save_and_reload(host, folder):
+    path, staging, unpacked = folder / "scene.mrb", folder / "scene", folder / "unpacked"
+    for each in (staging, unpacked):
+        each.mkdir()
+    assert host.application_logic.SaveSceneToSlicerDataBundleDirectory(str(staging))
+    assert host.application_logic.Zip(str(path), str(staging))
+    slicer.mrmlScene.Clear()
+    assert host.application_logic.OpenSlicerDataBundle(str(path), str(unpacked))

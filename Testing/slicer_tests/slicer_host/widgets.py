@@ -1,0 +1,160 @@
+"""Stand-ins for the CTK and qMRML widgets in the form."""
+
+import slicer
+import vtk
+from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6.QtCore import Qt
+
+from .pythonqt import stand_in, stored
+
+_SURFACE = "Closed surface"
+
+
+def _fold(widget, collapsed):
+    widget.setMaximumHeight(widget.contentsMargins().top() if collapsed else 16777215)
+    # CTK hides the contents. Disabling them keeps each child's own visibility, and is as deaf to clicks.
+    for child in widget.findChildren(QtWidgets.QWidget, options=Qt.FindDirectChildrenOnly):
+        if isinstance(child, QtWidgets.QGroupBox):
+            child.setEnabled(not collapsed)
+
+
+@stand_in
+class ctkCollapsibleButton(QtWidgets.QAbstractButton):
+    collapsed = stored(bool, "collapsed", False, "_update")
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self.setContentsMargins(0, 24, 0, 0)
+        self.clicked.connect(lambda: self.setProperty("collapsed", not self.collapsed))
+
+    def _update(self):
+        _fold(self, self.collapsed)
+
+    def hitButton(self, point):
+        return point.y() < 24
+
+    def paintEvent(self, event):
+        option = QtWidgets.QStyleOptionButton()
+        option.initFrom(self)
+        option.rect.setHeight(24)
+        painter = QtWidgets.QStylePainter(self)
+        painter.drawControl(QtWidgets.QStyle.CE_PushButtonBevel, option)
+        painter.drawText(8, 17, f"{'▸' if self.collapsed else '▾'}  {self.text()}")
+
+
+@stand_in
+class ctkCollapsibleGroupBox(QtWidgets.QGroupBox):
+    pass
+
+
+@stand_in
+class qMRMLWidget(QtWidgets.QWidget):
+    pass
+
+
+@stand_in
+class qMRMLNodeComboBox(QtWidgets.QWidget):
+    """Like the real one, it selects the first node to arrive, and a neighbour when the current node is removed."""
+
+    nodeTypes = stored("QStringList", "nodeTypes", [])
+    showChildNodeTypes = stored(bool, "showChildNodeTypes", True)
+    noneEnabled = stored(bool, "noneEnabled", False)
+    noneDisplay = stored(str, "noneDisplay", "None")
+    addEnabled = stored(bool, "addEnabled", True)
+    removeEnabled = stored(bool, "removeEnabled", True)
+    renameEnabled = stored(bool, "renameEnabled", False)
+    _changed = QtCore.Signal(object)
+    _SIGNALS = {"currentNodeChanged(vtkMRMLNode*)": "_changed"}
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._nodes = []
+        self._box = QtWidgets.QComboBox()
+        self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        self._box.currentIndexChanged.connect(lambda: self._changed.emit(self.currentNode()))
+        layout = QtWidgets.QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._box)
+
+    def setMRMLScene(self, scene):
+        if self.noneEnabled:
+            self._nodes.append(None)
+            self._box.addItem(self.noneDisplay)
+        for node in list(scene.GetNodes()):
+            self._add(scene, "", node)
+        scene.AddObserver(scene.NodeAddedEvent, self._add, 10.0)
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._remove, -10.0)
+
+    def currentNode(self):
+        return self._nodes[self._box.currentIndex()] if self._box.currentIndex() >= 0 else None
+
+    def setCurrentNode(self, node):
+        self._box.setCurrentIndex(self._nodes.index(node) if node in self._nodes else -1)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _add(self, scene, event, node):
+        exact = node.GetClassName() in self.nodeTypes
+        if (exact or self.showChildNodeTypes and any(map(node.IsA, self.nodeTypes))) and not node.GetHideFromEditors():
+            self._nodes.append(node)
+            self._box.addItem(node.GetName())
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _remove(self, scene, event, node):
+        if node in self._nodes:
+            index = self._nodes.index(node)
+            del self._nodes[index]
+            self._box.removeItem(index)
+
+
+@stand_in
+class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
+    checkedNodesChanged = QtCore.Signal()
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._checked = set()
+        self._box.setPlaceholderText("None")
+
+    def checkedNodes(self):
+        return [node for node in self._nodes if node in self._checked]
+
+    def setCheckState(self, node, check):
+        if node in self._nodes and (node in self._checked) != (check == Qt.Checked):
+            self._checked ^= {node}
+            self._box.setPlaceholderText(", ".join(each.GetName() for each in self.checkedNodes()) or "None")
+            self.checkedNodesChanged.emit()
+
+
+@stand_in
+class qMRMLTableView(QtWidgets.QTableView):
+    def setMRMLScene(self, scene):
+        pass
+
+    def setMRMLTableNode(self, node):
+        model = QtGui.QStandardItemModel(self)
+        for column in range(node.GetNumberOfColumns() if node else 0):
+            model.setHorizontalHeaderItem(column, QtGui.QStandardItem(node.GetColumnTitle(node.GetColumnName(column))))
+            for row in range(node.GetNumberOfRows()):
+                model.setItem(row, column, QtGui.QStandardItem(node.GetCellText(row, column)))
+        self.setModel(model)
+        self.resizeColumnsToContents()
+
+
+@stand_in
+class qMRMLSegmentationShow3DButton(QtWidgets.QPushButton):
+    def __init__(self, parent=None):
+        super().__init__("Show 3D", parent)
+        self._node = None
+        self.setCheckable(True)
+        self.clicked.connect(self._toggle)
+
+    def setSegmentationNode(self, node):
+        assert node is None or isinstance(node, slicer.vtkMRMLSegmentationNode)
+        self._node = node
+        self.setChecked(node is not None and node.GetSegmentation().ContainsRepresentation(_SURFACE))
+
+    def _toggle(self):
+        if self.isChecked():
+            self._node.CreateClosedSurfaceRepresentation()
+        else:
+            self._node.RemoveClosedSurfaceRepresentation()

@@ -1,0 +1,1 @@
+# Included in place of Slicer's use, configuration and packaging scripts.

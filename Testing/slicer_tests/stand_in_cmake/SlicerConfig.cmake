@@ -1,0 +1,23 @@
+# Stands in for a Slicer build tree. The macros take the arguments of the real ones, and install to the same places.
+set(Slicer_USE_FILE "${CMAKE_CURRENT_LIST_DIR}/Nothing.cmake")
+set(Slicer_EXTENSION_GENERATE_CONFIG "${Slicer_USE_FILE}")
+set(Slicer_EXTENSION_CPACK "${Slicer_USE_FILE}")
+
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(MODULE "WITH_GENERIC_TESTS;WITH_SUBDIR" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  if(MODULE_UNPARSED_ARGUMENTS OR NOT MODULE_NAME)
+    message(FATAL_ERROR "Wrong arguments: ${ARGN}")
+  endif()
+  if(MODULE_WITH_SUBDIR)
+    get_filename_component(subdir "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+  endif()
+  foreach(file IN LISTS MODULE_SCRIPTS MODULE_RESOURCES)
+    get_filename_component(folder "${file}" DIRECTORY)
+    install(FILES "${file}" DESTINATION "lib/Slicer-5.12/qt-scripted-modules/${subdir}/${folder}")
+  endforeach()
+endfunction()
+
+function(SlicerMacroBuildScriptedCLI)
+  cmake_parse_arguments(CLI "" "NAME" "" ${ARGN})
+  install(FILES "${CLI_NAME}.py" "${CLI_NAME}.xml" DESTINATION "lib/Slicer-5.12/cli-modules")
+endfunction()

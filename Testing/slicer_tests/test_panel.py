@@ -1,0 +1,264 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import qt
+import slicer
+from clicks import choose, click, expand, tick, type_in
+from scenes import (
+    THREE,
+    add_segmentation,
+    add_volume,
+    labels_of,
+    names_of,
+    node_ids,
+    save_and_reload,
+)
+from slicer_host import scripted, unwrap
+from slicer_host.pythonqt import QFileDialog
+
+from HMRFLevelSetLib.outputs import Outputs
+from HMRFLevelSetLogic import Settings
+from HMRFLevelSetLogic.files.settings_file import load_settings
+from HMRFLevelSetLogic.presets import PRESETS
+from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
+
+
+def finish(host, panel):
+    host.wait_until(lambda: panel.job is None)
+
+
+def cells(view, column=0):
+    model = unwrap(view).model()
+    return [model.index(row, column).data() for row in range(model.rowCount())]
+
+
+def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path):
+    ui = panel.ui
+    view = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
+    type_in(panel.editors["classes"].widget, "3")
+    for box in (ui.biasCheckBox, ui.poresCheckBox, ui.reportCheckBox):
+        click(box)
+    assert not ui.resultsSection.visible
+    click(ui.applyButton)
+    assert ui.progressBar.visible and ui.cancelButton.visible and not ui.applyButton.enabled
+    finish(host, panel)
+
+    outputs = Outputs(ui.segmentationSelector.currentNode())
+    assert np.mean(labels_of(outputs.segmentation, volume) == phantom.truth) > 0.95
+    assert outputs["bias"] is None and outputs["corrected"] is not None
+    assert ui.volumeSelector.currentNode() is volume and view.GetBackgroundVolumeID() == volume.GetID()
+    assert ui.applyButton.enabled and not (ui.progressBar.visible or ui.messageLabel.visible)
+    assert cells(ui.tableView) == ["class 1", "class 2", "class 3"]
+    assert "Closed pores: 1." in ui.notesLabel.text
+    choose(ui.tableComboBox, "Pores")
+    assert len(cells(ui.tableView)) == 1
+
+    click(ui.show3DButton)
+    assert outputs.segmentation.GetSegmentation().ContainsRepresentation("Closed surface")
+    click(ui.histogramButton)
+    assert host.application_logic.GetSelectionNode().GetActivePlotChartID() == outputs["histogram"].GetID()
+    QFileDialog._answers.append(tmp_path / "report.html")
+    click(ui.reportButton)
+    assert "class 3" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    add_segmentation(volume, {"core": phantom.truth == 3}, "truth")
+    choose(ui.referenceSelector, "truth")
+    click(ui.compareButton)
+    finish(host, panel)
+    assert cells(ui.tableView, 1) == ["class 3"] and float(cells(ui.tableView, 2)[0]) > 0.9
+
+    editor = host.open_segment_editor()
+    click(ui.editButton)
+    assert unwrap(slicer.util.moduleSelector())._selected == "SegmentEditor"
+    assert (editor._node.GetSegmentationNode(), editor._node.GetSourceVolumeNode()) == (outputs.segmentation, volume)
+
+
+def test_apply_needs_a_volume_and_cancel_stops_it(host, panel, phantom):
+    assert not panel.ui.applyButton.enabled
+    volume = add_volume(phantom.scan)
+    click(panel.ui.applyButton)
+    click(panel.ui.cancelButton)
+    assert panel.ui.applyButton.enabled and panel.ui.messageLabel.text == "Cancelled."
+    host.wait_until(lambda: not any(host.temporary.iterdir()))
+    assert node_ids() == {volume.GetID()}
+
+
+def test_a_refused_scan_is_explained_in_the_panel(host, panel):
+    volume = add_volume(np.zeros((8, 8, 8), np.int16))
+    click(panel.ui.applyButton)
+    finish(host, panel)
+    assert panel.ui.messageLabel.visible and "constant" in panel.ui.messageLabel.text
+    assert node_ids() == {volume.GetID()}
+
+
+def test_a_run_finishes_while_another_module_is_open(host, module_widget, panel, volume):
+    click(panel.ui.applyButton)
+    module_widget.exit()
+    finish(host, panel)
+    module_widget.enter()
+    assert panel.ui.resultsSection.visible and panel.ui.applyButton.enabled
+
+
+def test_quality_flags_are_shown_as_plain_text(panel, logic, volume):
+    outputs = logic.run(volume, THREE)
+    outputs.record = outputs.record | {"warnings": [{"code": "empty-class", "message": "<b>lung</b> is empty"}]}
+    choose(panel.ui.segmentationSelector, "scan segmentation")
+    label = panel.ui.warningsLabel
+    assert label.visible and "<b>lung</b> is empty" in label.text and label.textFormat == qt.Qt.PlainText
+
+
+def test_the_preset_follows_the_suggestion_until_the_user_chooses(panel, phantom):
+    noise = np.random.default_rng(0).normal(0, 10, phantom.truth.shape)
+    hounsfield = (np.array([0, -1000, 40, 900])[phantom.truth] + noise).astype(np.int16)
+    add_volume(hounsfield, "ct", np.diag((6, 6, 6, 1)))
+    assert panel.ui.presetComboBox.currentText == PRESETS["ct-body"].title
+    assert panel.parameters.settings() == Settings.preset("ct-body")
+    assert not panel.editors["classes"].widget.enabled
+
+    choose(panel.ui.presetComboBox, PRESETS["paper"].title)
+    add_volume(hounsfield, "next", np.diag((6, 6, 6, 1)))
+    choose(panel.ui.volumeSelector, "next")
+    assert panel.parameters.settings() == Settings.preset("paper")
+    assert PRESETS["ct-body"].title in panel.ui.presetHintLabel.text
+
+
+def test_only_the_settings_of_the_method_are_shown_and_used(panel, volume):
+    expand(panel.ui.advancedSection)
+    choose(panel.editors["method"].widget, "fuzzy")
+    type_in(panel.editors["fuzziness"].widget, "2.5")
+    for method in METHODS:
+        choose(panel.editors["method"].widget, method)
+        shown = {name for name, editor in panel.editors.items() if editor.widget.visible and editor.label.visible}
+        assert shown == {name for name, each in PARAMETERS.items() if method in each.methods}
+        assert panel.ui.startSelector.visible == (method != "hmrf")
+        assert panel.parameters.settings().fuzziness == (2.5 if method == "fuzzy" else PARAMETERS["fuzziness"].default)
+
+
+@pytest.mark.parametrize("name", [name for name, each in PARAMETERS.items() if each.kind in (int, float)])
+def test_a_number_can_be_typed_at_both_limits(panel, name):
+    parameter, widget = PARAMETERS[name], panel.editors[name].widget
+    expand(panel.ui.advancedSection)
+    choose(panel.editors["method"].widget, parameter.methods[0])
+    assert widget.toolTip == parameter.help
+    assert (widget.text == "automatic") == (parameter.default is None)
+    for value in (parameter.maximum, parameter.minimum):
+        type_in(widget, str(value))
+        assert getattr(panel.parameters.settings(), name) == value
+    if parameter.default is None:
+        widget.stepDown()
+        assert getattr(panel.parameters.settings(), name) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "means"),
+    [("-5, 80.5, 200", (-5, 80.5, 200)), ("1,2", (1, 2)), ("1 2; 3,", (1, 2, 3)), ("0,5; 1,5", None), ("dark", None)],
+)
+def test_starting_means_are_read_or_refused(panel, volume, text, means):
+    expand(panel.ui.advancedSection)
+    type_in(panel.editors["means"].widget, text)
+    assert panel.editors["means"].widget.text == text
+    assert panel.ui.applyButton.enabled == (means is not None)
+    if means:
+        assert panel.parameters.settings().means == means
+    else:
+        assert "list of numbers" in panel.ui.messageLabel.text
+
+
+def test_settings_go_to_and_from_the_commands_file(panel, tmp_path):
+    ui, path = panel.ui, tmp_path / "settings.json"
+    expand(ui.advancedSection)
+    choose(ui.presetComboBox, PRESETS["brain-t1"].title)
+    type_in(panel.editors["length_weight"].widget, "0.25")
+    QFileDialog._answers += [path, path, path]
+    click(ui.saveButton)
+    assert load_settings(path) == Settings.preset("brain-t1", length_weight=0.25)
+
+    click(ui.resetButton)
+    assert panel.parameters.settings() == Settings.preset("brain-t1")
+    choose(ui.presetComboBox, PRESETS["general"].title)
+    click(ui.loadButton)
+    assert ui.presetComboBox.currentText == PRESETS["brain-t1"].title
+    assert panel.editors["length_weight"].widget.value == 0.25
+
+    path.write_text('{"classes": 99}')
+    click(ui.loadButton)
+    assert "classes must be" in ui.messageLabel.text
+    assert panel.parameters.settings() == Settings.preset("brain-t1", length_weight=0.25)
+
+
+def test_every_choice_survives_saving_the_scene(host, panel, volume, phantom, tmp_path):
+    ui = panel.ui
+    second = add_volume(phantom.scan, "second")
+    add_segmentation(volume, {"air": phantom.truth == 1, "part": phantom.truth > 1})
+    choose(ui.volumeSelector, "second")
+    choose(ui.regionSelector, "painted")
+    choose(ui.regionSegmentComboBox, "part")
+    click(ui.surfacesCheckBox)
+    expand(ui.advancedSection)
+    choose(ui.seedsSelector, "painted")
+    tick(ui.channelsSelector, volume)
+    tick(ui.priorsSelector, second)
+    choose(panel.editors["method"].widget, "lic")
+    type_in(panel.editors["means"].widget, "1, 2")
+    settings = panel.parameters.settings()
+
+    save_and_reload(host, tmp_path)
+    options = panel.parameters.options()
+    assert panel.parameters.settings() == settings and panel.editors["method"].widget.currentText == "lic"
+    assert ui.volumeSelector.currentNode().GetName() == "second"
+    assert options["region"] is options["seeds"] is ui.seedsSelector.currentNode() is slicer.util.getNode("painted")
+    assert (options["regionSegmentID"], ui.regionSegmentComboBox.currentText) == ("part", "part")
+    assert options["channels"] == ui.channelsSelector.checkedNodes() == [slicer.util.getNode("scan")]
+    assert options["priors"] == [slicer.util.getNode("second")]
+    assert ui.surfacesCheckBox.checked and "surfaces" in options["outputs"]
+
+    slicer.mrmlScene.Clear()
+    assert panel.parameters.settings() == Settings() and not ui.surfacesCheckBox.checked
+
+
+def test_a_scene_of_format_1_still_opens(panel):
+    slicer.mrmlScene.SetURL(str(Path(__file__).with_name("scene_format_1.mrml")))
+    assert slicer.mrmlScene.Import()
+    assert panel.parameters.settings() == Settings(classes=4, method="hmrf", means=(1, 2, 3, 4), denoising=0.5)
+    assert panel.ui.presetComboBox.currentText == PRESETS["industrial-ct"].title
+    assert panel.parameters.outputs == ["bias", "pores"]
+    assert json.loads(panel.parameters.node.GetParameter("format_version")) == 1
+
+
+def test_deleting_a_chosen_node_does_not_choose_its_neighbour(panel, volume, phantom):
+    for name in ("first", "second", "third"):
+        add_segmentation(volume, {"part": phantom.truth > 1}, name)
+    choose(panel.ui.regionSelector, "second")
+    slicer.mrmlScene.RemoveNode(slicer.util.getNode("second"))
+    assert panel.ui.regionSelector.currentNode() is None and panel.parameters.options()["region"] is None
+
+
+def test_the_next_volume_gets_a_segmentation_of_its_own(panel, logic, volume, phantom):
+    node = logic.run(volume, THREE).segmentation
+    choose(panel.ui.segmentationSelector, node.GetName())
+    add_volume(phantom.scan, "next")
+    choose(panel.ui.volumeSelector, "next")
+    assert panel.parameters.options()["segmentation"] is None and len(names_of(node)) == 3
+
+
+def test_the_sample_loads_without_a_download(panel):
+    thumbnail, load = scripted.SAMPLES["HMRFPhantom"]
+    load(None)
+    assert Path(thumbnail).is_file()
+    assert slicer.util.arrayFromVolume(panel.ui.volumeSelector.currentNode()).std() > 0
+
+
+def test_the_adapter_refuses_what_pythonqt_refuses(panel):
+    button = panel.ui.applyButton
+    with pytest.raises(TypeError):
+        button.text()
+    with pytest.raises(AttributeError):
+        button.state = 1
+    with pytest.raises(AttributeError):
+        button.connect("clicked(int)", lambda: None)
+    with pytest.raises(TypeError):
+        button.connect("clicked()", lambda checked=False: None)
+    with pytest.raises(AttributeError):
+        panel.ui.volumeSelector.currentNodeName()
