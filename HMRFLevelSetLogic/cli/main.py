@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -27,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = build_parser().parse_args(_join_negative_lists(sys.argv[1:] if argv is None else argv))
     except SystemExit as stop:
         return int(stop.code or 0)
-    if "numpy" not in sys.modules:
+    if argv is None:  # the process is ours
+        atexit.register(gc.freeze)  # spares it a last collection over every library's objects
         # Work is spread over threads block by block; a second pool inside BLAS only competes with them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
