@@ -43,6 +43,10 @@ def find_brain(scan: Voxels, spacing: Sequence[float], contrast: str) -> Brain:
         mask = intensities.present(scan[EVERYWHERE])
         if intensities.background == intensities.dark:  # the darkest CSF has the background's value
             mask |= Expanded(deep, blocks * fine_blocks, scan.shape)[EVERYWHERE]
+        if contrast == "t2":
+            gain, deep = (Expanded(each, blocks, fine.shape)[EVERYWHERE] for each in (levels.gain, deep))
+            kept = large_parts(deep | ((fine > 0) & ~_dark_rim(fine / gain, levels, fine_step)), 0.01)
+            mask &= Expanded(kept, fine_blocks, scan.shape)[EVERYWHERE]
         return Brain(mask, True, doubt)
 
     box = ndimage.find_objects(dilate(core, 8, step).view(np.uint8))[0]
@@ -66,6 +70,12 @@ def _without_static(image: np.ndarray, fine: np.ndarray, blocks: np.ndarray, ste
     variance = ndimage.gaussian_filter(block_means(fine, blocks, np.square) - image**2, 2 / step)
     static = np.median(variance[corners])
     return image * (variance < 0.5 * static) if static > 0.02 else image
+
+
+def _dark_rim(flat: np.ndarray, levels: Levels, step: np.ndarray) -> np.ndarray:
+    """The bone that loose stripping leaves, and its mix with CSF. In T2 both would pass for white matter."""
+    bone = (flat > 0) & (flat < 0.8 * levels.lowest)
+    return dilate(bone, 1.5, step) & (flat < levels.grey)
 
 
 def _fine_mask(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from bodies import BONE, CSF, FAT, GREY, MUSCLE, WHITE, head_tissues, mri
+from scipy import ndimage
 
 from HMRFLevelSetLogic.anatomy.brain import find_brain
 
@@ -76,6 +77,14 @@ def test_a_stripped_scan_keeps_its_own_outline(contrast, background):
     assert brain.stripped
     assert brain.doubt == ""
     assert np.array_equal(brain.mask, INSIDE)
+
+
+def test_bone_left_by_loose_stripping_is_removed_from_t2():
+    loose = ndimage.binary_dilation(INSIDE)
+    brain = find_brain(mri(TISSUES, "t2") * loose, SPACING, "t2")
+    assert brain.stripped
+    assert brain.mask[np.isin(TISSUES, (GREY, WHITE))].mean() > 0.999
+    assert brain.mask[loose & ~INSIDE].mean() < 0.3
 
 
 def test_ventricles_as_dark_as_the_background_stay_in_a_stripped_scan():
