@@ -23,6 +23,10 @@ def deliver(request: Request, answer: Message) -> Outputs:
         for each, segmentID in zip(answer["classes"], segmentIDs, strict=True)
     ]
 
+    for each in classes:
+        if each["label"] == answer["surroundings"]:
+            notes.append(_("The segment {name} surrounds the subject, so it starts hidden.").format(name=each["name"]))
+
     outputs = Outputs(node)
     writer = OutputWriter(outputs, volume, request.inputs())
     tables.writeVolumes(writer, classes)

@@ -13,7 +13,7 @@ from .job import Job
 def describeError(error: Exception) -> str:
     text = str(error)
     if isinstance(error, Cancelled):
-        return f"{_('Cancelled.')} {text}".strip()
+        return " ".join((_("Cancelled."), text)).strip()
     return text if isinstance(error, InputError) else _("Failed: {cause}").format(cause=text or type(error).__name__)
 
 
@@ -21,7 +21,7 @@ def showProgress(bar: Any, job: Job | None) -> None:
     bar.visible = job is not None
     if job is not None:
         bar.value = job.percent
-        bar.format = f"{translated(job.stage) if job.stage else _('Starting')}: %p%"
+        bar.format = (translated(job.stage) if job.stage else _("Starting")) + ": %p%"
 
 
 def showText(label: Any, text: str) -> None:

@@ -128,7 +128,8 @@ def scanOf(volume: Any) -> np.ndarray:
     if volume is None:
         raise InputError(_("Choose a volume."))
     image = volume.GetImageData()
-    if image is None or image.GetPointData().GetScalars() is None or not image.GetNumberOfPoints():
+    scalars = image.GetPointData().GetScalars() if image is not None else None
+    if scalars is None or not 0 < scalars.GetNumberOfTuples() == image.GetNumberOfPoints():
         raise InputError(_("{name} has no voxels.").format(name=volume.GetName()))
     if image.GetNumberOfScalarComponents() != 1:
         text = _("{name} has several values in each voxel. Convert it with the Vector to Scalar Volume module.")

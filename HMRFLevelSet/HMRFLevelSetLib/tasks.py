@@ -72,11 +72,11 @@ def _asPainted(result: Result, request: Message) -> Result:
 
 def _surroundings(result: Result) -> int | None:
     """The label of the air around the subject: the darkest class, if it holds most of the volume's rim."""
-    labels = result.labels
-    rim = np.concatenate([labels[:, [0, -1]].ravel(), labels[:, :, [0, -1]].ravel()])
-    darkest = min(result.classes, key=lambda each: (not each.voxels, each.mean)).label
-    # Padding around a CT's circular field of view is not segmented, and counts for neither side.
-    return darkest if 2 * np.count_nonzero(rim == darkest) > np.count_nonzero(rim) else None
+    darkest = min(result.classes, key=lambda each: (not each.voxels, each.mean))
+    rim = np.concatenate([result.labels[:, [0, -1]].ravel(), result.labels[:, :, [0, -1]].ravel()])
+    # The rim of a CT is often padding, which is not segmented.
+    isAir = darkest.name == "air" or np.mean(rim == darkest.label) > 0.5
+    return darkest.label if isAir else None
 
 
 def _surfaces(result: Result, request: Message) -> list[Message | None]:

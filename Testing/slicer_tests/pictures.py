@@ -1,4 +1,4 @@
-"""Redraws the icons and the tutorial's pictures: `python Testing/slicer_tests/pictures.py`. Needs OpenGL through EGL."""
+"""Redraws the icons and the tutorial's pictures: `python Testing/slicer_tests/pictures.py`. Needs EGL."""
 
 import sys
 

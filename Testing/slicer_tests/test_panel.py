@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -224,7 +223,7 @@ def test_a_scene_of_format_1_still_opens(panel):
     assert panel.parameters.settings() == Settings(classes=4, method="hmrf", means=(1, 2, 3, 4), denoising=0.5)
     assert panel.ui.presetComboBox.currentText == PRESETS["industrial-ct"].title
     assert panel.parameters.outputs == ["bias", "pores"]
-    assert json.loads(panel.parameters.node.GetParameter("format_version")) == 1
+    assert "Class 4 is empty." in panel.ui.warningsLabel.text and "0.5%" in panel.ui.notesLabel.text
 
 
 def test_deleting_a_chosen_node_does_not_choose_its_neighbour(panel, volume, phantom):

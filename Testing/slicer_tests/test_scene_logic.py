@@ -93,6 +93,7 @@ def test_a_saved_scene_keeps_every_output_and_can_be_rerun(host, logic, volume, 
     volume.SetAndObserveTransformNodeID(add_transform().GetID())
     wanted = ["bias", "corrected", "surfaces", "pores", "report"]
     outputs = logic.run(volume, THREE, outputs=wanted)
+    outputs.record = outputs.record | {"notes": ['a; b: 5%3B "<é>" & c']}
     labels, record, keys = labels_of(outputs.segmentation, volume), outputs.record, set(outputs.nodes())
     report, corrected = outputs["report"].GetText(), slicer.util.arrayFromVolume(outputs["corrected"]).copy()
 
