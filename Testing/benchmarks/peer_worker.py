@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,19 @@ CHAN_VESE = ISO50 | {"smoothing": (0, 1, 2), "steps": (2, 4, 10)}
 FOUND: dict[tuple[str, str], dict] = {
     ("BrainWeb 3%/20%", "N4 + Atropos"): {"n4": (200, 4), "smoothing": 0.2},
     ("BrainWeb 3%/20%", "denoising + N4 + Atropos"): {"n4": (200, 4), "smoothing": 0.0},
-    ("BrainWeb 3%/20%", "N4 + DIPY's HMRF"): {"n4": (200, 4), "smoothing": 0.45},
+    ("BrainWeb 3%/20%", "N4 + DIPY's HMRF"): {"n4": (200, 4), "smoothing": 0.45, "iterations": 10},
+    ("BrainWeb 9%/40% (derived)", "N4 + Atropos"): {"n4": (200, 2), "smoothing": 0.3},
+    ("BrainWeb 9%/40% (derived)", "denoising + N4 + Atropos"): {"n4": (300, 4), "smoothing": 0.1},
+    ("BrainWeb 9%/40% (derived)", "N4 + DIPY's HMRF"): {"n4": (200, 2), "smoothing": 0.45, "iterations": 20},
+    ("casting, 3% noise", "ISO-50"): {"n4": (200, 4), "blur": 0.6},
+    ("casting, 3% noise", "morphological Chan-Vese"): {"n4": (200, 4), "blur": 0.0, "smoothing": 0, "steps": 2},
+    ("casting, 10% noise", "ISO-50"): {"n4": (200, 4), "blur": 0.8},
+    ("casting, 10% noise", "morphological Chan-Vese"): {"n4": (200, 4), "blur": 0.4, "smoothing": 0, "steps": 2},
+    ("casting, 20% noise", "ISO-50"): {"n4": (200, 4), "blur": 1.0},
+    ("casting, 20% noise", "morphological Chan-Vese"): {"n4": (200, 4), "blur": 0.6, "smoothing": 0, "steps": 2},
+    ("BrainWeb 2 mm, 7%/20%", "N4 + Atropos"): {"n4": (300, 2), "smoothing": 0.5},
+    ("BrainWeb 2 mm, 7%/20%", "denoising + N4 + Atropos"): {"n4": (300, 4), "smoothing": 0.0},
+    ("BrainWeb 2 mm, 7%/20%", "N4 + DIPY's HMRF"): {"n4": (300, 2), "smoothing": 0.3, "iterations": 20},
 }
 
 
@@ -46,9 +59,10 @@ def climb(name: str, error: Callable[..., float], choices: dict, start: dict, se
         print(f"{name} {settings}: {value:.4g} in {seconds:.0f} s", file=sys.stderr, flush=True)
         return value
 
-    best = dict(start)
-    for setting, values in choices.items() if search else ():
-        for step in (1, -1):
+    best, before = start, None
+    while search and best != before:
+        before = best
+        for (setting, values), step in product(choices.items(), (1, -1)):
             while 0 <= (at := values.index(best[setting]) + step) < len(values):
                 moved = best | {setting: values[at]}
                 if tried(tuple(moved.values())) >= tried(tuple(best.values())):
