@@ -71,12 +71,11 @@ def _asPainted(result: Result, request: Message) -> Result:
 
 
 def _surroundings(result: Result) -> int | None:
-    """The label of the air around the subject: the darkest class, if it holds most of the volume's rim."""
-    darkest = min(result.classes, key=lambda each: (not each.voxels, each.mean))
+    """The label of the air or mounting medium around the subject, which would hide it in 3D."""
+    if result.settings.anatomy != "none":
+        return next((each.label for each in result.classes if each.name == "air"), None)
     rim = np.concatenate([result.labels[:, [0, -1]].ravel(), result.labels[:, :, [0, -1]].ravel()])
-    # The rim of a CT is often padding, which is not segmented.
-    isAir = darkest.name == "air" or np.mean(rim == darkest.label) > 0.5
-    return darkest.label if isAir else None
+    return next((each.label for each in result.classes if np.mean(rim == each.label) > 2 / 3), None)
 
 
 def _surfaces(result: Result, request: Message) -> list[Message | None]:

@@ -154,8 +154,10 @@ def test_a_truncated_file_exits_with_2_alone_and_with_1_in_a_batch(headless, pha
     assert [path.parent.name for path in tmp_path.glob("many/*/labels.nii.gz")] == ["whole"]
 
 
-def test_a_wrong_option_exits_with_2(headless):
+def test_what_slicer_cannot_do_exits_with_2(headless, phantom, tmp_path):
     assert headless("segment", "--no-such-option").returncode == 2
+    run = headless("segment", write_scan(phantom, tmp_path / "scan.tif"), "-o", tmp_path / "out")
+    assert run.returncode == 2 and "tifffile" in run.stderr
 
 
 def test_a_tilted_series_lands_in_its_true_place(headless, tmp_path):

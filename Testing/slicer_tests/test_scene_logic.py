@@ -59,9 +59,10 @@ def test_a_single_slice_is_segmented(logic, phantom):
     assert np.mean(labels_of(logic.run(volume, THREE).segmentation, volume) == phantom.truth[14:15]) > 0.9
 
 
-def test_the_air_around_the_subject_starts_hidden(logic, volume):
-    node = logic.run(volume, THREE).segmentation
-    assert [node.GetDisplayNode().GetSegmentVisibility(each) for each in segments_of(node)] == [False, True, True]
+@pytest.mark.parametrize(("sign", "shown"), [(1, [False, True, True]), (-1, [True, True, False])])
+def test_what_surrounds_the_subject_starts_hidden(logic, phantom, sign, shown):
+    node = logic.run(add_volume(300 + sign * phantom.scan), THREE).segmentation
+    assert [node.GetDisplayNode().GetSegmentVisibility(each) for each in segments_of(node)] == shown
 
 
 def body_ct(phantom):
