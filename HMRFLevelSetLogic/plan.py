@@ -22,6 +22,12 @@ from .run.blocks import Runner, extent
 from .settings import Settings
 
 LENGTH, KEEP, DISTANCE, DELTA, TOLERANCE = 0.58, 0.96, 0.02, 0.6, 0.02
+# Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
+# and unbounded, its class settles on mixed voxels and takes the cortex with it.
+_BRAIN_RANKS = {
+    "brain-t1": ((0, 0.03), (0.15, 0.65), (0.7, 1)),
+    "brain-t2": ((0.12, 0.35), (0.45, 0.75), (0.975, 1)),
+}
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,8 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
     fitting = Fitting(
         degree, width, robust=ours and settings.start in (None, "hmrf"), clustering=not ours and width > 0
     )
+    if settings.mixed_voxels and not (found.scan.priors or found.scan.seeds is not None or settings.means):
+        fitting = replace(fitting, ranks=_BRAIN_RANKS.get(settings.anatomy, ()))
     return Fitter(found, settings, shading, fitting, lambda energy: runner.report())
 
 

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..lattice import pick
+from ..model.count import levelness
 from ..model.mixture import cheapest, prior_costs
-from ..model.update import Evidence, Fitting, Model, change, update
+from ..model.update import Evidence, Fitting, Model, change, update, within_ranks
 from ..prepare.sample import Sample
 from .potts import MapLabeller, Potts, posteriors
 
 FLATTEST = 0.12
+EVEN = 0.0
 TOLERANCE = 0.002  # of the contrast
 
 
@@ -43,11 +45,13 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float | N
     grid = np.zeros(len(sample.lattice.usable), np.uint8)
     if model.field is not None and model.field.nodes != sample.nodes:
         model = replace(model, field=model.field.moved_to(sample.nodes))
+    model = within_ranks(model, sample, settings.fitting.ranks)
     for iteration in range(settings.iterations):
         model = replace(model, mixture=model.mixture.ordered())
         mixture = model.mixture
         shared_sd = float(np.sqrt(np.mean(mixture.sds**2))) if settings.mixed_voxels else None
-        costs = mixture.costs(model.corrected(values, sample), shared_sd, priors)
+        corrected = model.corrected(values, sample)
+        costs = mixture.costs(corrected, shared_sd, priors)
         if iteration == 0:
             grid[voxels] = cheapest(costs)
         labeller.improve(grid, costs, mixture.classes, sweeps=1)
@@ -56,16 +60,42 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float | N
         weights = posteriors(costs + cliques)
         sizes = weights.mean(axis=1)
         if settings.mixed_voxels:
-            weights *= purity(sample, labels, mixture.gaps)
+            weights = _pure(weights, sample, labels, corrected[0], mixture.gaps, not settings.fitting.ranks)
         evidence = Evidence(weights, values[:, None])
         before, model = model, update(model, sample, evidence, settings.fitting)
-        model = replace(model, mixture=replace(model.mixture, sizes=sizes))
+        model = within_ranks(
+            replace(model, mixture=replace(model.mixture, sizes=sizes)), sample, settings.fitting.ranks
+        )
         # Equation 10 for each node. A clique belongs to two.
         energy = pick((costs + cliques / 2).ravel(), (labels - 1).astype(int) * len(labels) + np.arange(len(labels)))
         settings.report(float(energy.mean()) + (len(values) * np.log(shared_sd) if shared_sd else 0))
-        if converged := change(before, model, sample) < (tolerance or TOLERANCE):
+        if converged := change(before, model, sample, evidence) < (tolerance or TOLERANCE):
             break
     return Fit(model, evidence, labels, converged)
+
+
+def _pure(
+    weights: np.ndarray, sample: Sample, labels: np.ndarray, values: np.ndarray, gaps: np.ndarray, walls: bool
+) -> np.ndarray:
+    """The posteriors, on pure voxels only.
+
+    Blur only ever pulls the darkest and the brightest class inwards. So when their crests lie further out than their
+    plateaus, the class is mostly thin walls, and its plateaus are something else: foam, or haze.
+    """
+    weights = weights * (labels == np.arange(1, len(gaps) + 1, dtype=np.uint8)[:, None])  # or a vast class leaks in
+    pure = weights * purity(sample, labels, gaps)
+    if EVEN:
+        cells = sample.cells
+        for k in range(1, len(gaps) - 1):
+            overall = pure[k].sum() / (weights[k].sum() + 1e-30)
+            local = (np.bincount(cells, pure[k]) + 2 * overall) / (np.bincount(cells, weights[k]) + 2)
+            pure[k] *= pick((overall / (local + EVEN * overall + 1e-30)).astype(np.float32), cells)
+    for k, outwards in ((0, -1), (-1, 1)) * walls:
+        crests = weights[k] * levelness(sample, 0, gaps[k])
+        on_crests, on_plateaus = (np.einsum("n,n", each, values) / (each.sum() + 1e-30) for each in (crests, pure[k]))
+        if outwards * (on_crests - on_plateaus) > 0.05 * gaps[k]:
+            pure[k] = crests
+    return pure
 
 
 def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
@@ -77,4 +107,5 @@ def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     for label, gap in enumerate(gaps, 1):
         if len(own := few[few_labels == label]):
             flat[label] = np.partition(own, rank := int(FLATTEST * len(own)))[rank] + (gap / 30) ** 2
-    return (0.01 + sample.complete).astype(np.float32) / np.square(1 + np.square(structure / pick(flat, labels) / 2))
+    excess = np.clip(structure / pick(flat, labels) / 2, 0, 100)
+    return (0.01 + sample.complete).astype(np.float32) / np.square(1 + np.square(excess))

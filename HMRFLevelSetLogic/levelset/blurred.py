@@ -75,8 +75,8 @@ class BlurredFit(DataTerm):
         return np.einsum("cn,cn->n", residual, self._direction) + self._prior
 
     def assess(self, front: Front) -> Assessment:
-        """Voxels clear of every boundary count, less whatever the blur has spilt into them."""
+        """Voxels clear of every boundary count."""
         residual = self._values - self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
         weights = self.data.lattice.usable.astype(F)
         weights[front.voxels[np.abs(front.phi) < PURE]] = 0
-        return Assessment(weights, residual + pick(self.levels, front.labels), np.square(residual).sum(axis=0))
+        return Assessment(weights, self._values, np.square(residual).sum(axis=0))

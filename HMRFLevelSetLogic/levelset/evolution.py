@@ -13,6 +13,7 @@ MOMENTUM = 0.53
 STEP = 0.6
 STIFF = 10.0
 CENTRE = 2.0
+REACH = 1
 F = np.float32
 
 
@@ -85,11 +86,12 @@ class Geometry:
         fluxes = self._fluxes(1 / slope, differences)
         return np.einsum("an,an->n", fluxes[::2] + fluxes[1::2], self._bending)
 
-    def local_average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def local_average(self, values: np.ndarray, weights: np.ndarray, passes: int) -> np.ndarray:
         sums = []
         for each in (values * weights, weights):
-            around = self.band.around(each)
-            sums.append(np.einsum("s,sn->n", np.repeat(self._metric, 2), around) + F(CENTRE) * each)
+            for _ in range(passes):
+                each = np.einsum("s,sn->n", np.repeat(self._metric, 2), self.band.around(each)) + F(CENTRE) * each
+            sums.append(each)
         return sums[0] / (sums[1] + F(1e-12))
 
 
@@ -121,7 +123,7 @@ class Evolution:
         smoothing = geometry.curvature(spatial_slope, differences)
         if self._keep:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            smoothing -= self._keep * geometry.local_average(smoothing, near * near)
+            smoothing -= self._keep * geometry.local_average(smoothing, near * near, REACH)
         smoothing *= self._length
         force = self._energy.force(phi)
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..job import Job
-from ..model.update import Evidence, Fitting, Model, change, update
+from ..model.update import Evidence, Fitting, Model, change, update, within_ranks
 from ..prepare.sample import Sample
 from ..run.blocks import Block, Runner
 from .advance import Report, State, advance, models_mixing
@@ -58,9 +58,8 @@ def learn(
 
         evidence = _gathered([report for report in reports if report], job.model, sample, earlier)
         model = update(job.model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
-        if not UPDATE:
-            model = job.model
-        steady = change(job.model, model, sample) < STEADY
+        model = within_ranks(model, sample, fitting.ranks)
+        steady = change(job.model, model, sample, evidence) < STEADY
         if steady and holding_field:
             steady = holding_field = False
         if steady and all(state and state.settled for state in states):

@@ -14,7 +14,7 @@ from ..prepare.sample import Nodes
 
 TERM_SIZE, TERM_DECAY = 0.1, 0.4
 KERNEL_RIDGE = 0.02
-KERNEL_PASSES = 2
+_MOST_LOCAL = 0.12
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,9 @@ def estimate_shading(
         kernels = kernel_matrices(nodes, width)
         nearby = separable(weight, kernels)
         nearby += (1e-6 if exact else KERNEL_RIDGE) * nearby.max() + 1e-30  # with no evidence near, the trend stands
-        for _ in range(1 if exact else KERNEL_PASSES):  # a second pass undoes the flattening at the part's surface
-            shading += separable(pull - weight * shading, kernels) / nearby
+        local = separable(pull - weight * shading, kernels) / nearby
+        # Local shading is slight. Unbounded, it would lift haze to the level of the part, and then feed on it.
+        shading += local if exact else np.clip(local, -_MOST_LOCAL, _MOST_LOCAL)
     # A polynomial runs wild where nothing holds it.
     held = shading[weight > 0.05 * np.mean(weight**2) / max(weight.mean(), 1e-30)]
     if exact or not held.size:

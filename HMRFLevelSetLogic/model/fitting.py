@@ -12,7 +12,7 @@ from ..hmrf import em
 from ..prepare.sample import Sample
 from ..prepare.survey import Survey
 from ..settings import MAX_CLASSES, Settings
-from .count import count_peaks, flatness
+from .count import count_peaks, levelness
 from .field import Field
 from .kmeans import Clustering
 from .mixture import Mixture, cheapest
@@ -35,7 +35,7 @@ class Fitter:
         sample = self.survey.sample
         if not self.settings.mixed_voxels:
             return Clustering(sample.centre[:, chosen], np.ones(len(sample))[chosen])
-        weights = flatness(sample, self.survey.noise) + 0.01
+        weights = levelness(sample, self.survey.noise)
         return Clustering(sample.mean[:, chosen], weights[chosen], temper=0.5 if self.settings.anatomy == "none" else 1)
 
     def clustered(self, count: int, fuzzy: bool = False) -> Mixture:

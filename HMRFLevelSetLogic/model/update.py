@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from .mixture import Mixture
 OUTLIER = 3.0
 CORRELATION = 20.0  # errors of the model span about this many nodes, which then count as one
 SIGNAL = 0.0
+INV = 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Fitting:
     robust: bool  # a node far from its component's mean counts less
     clustering: bool = False  # the papers' local clustering: the field is seen through the kernel
     fixed_means: bool = False
+    ranks: tuple[tuple[float, float], ...] = ()  # for each class, the quantiles between which its mean must lie
 
 
 def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -> Model:
@@ -80,6 +83,11 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
         # Equation 30's I J⁽¹⁾ and J⁽²⁾, for b − 1. Bright classes weigh most: air says nothing about gain.
         rate = (response / max(np.abs(response).max(), 1e-12)) ** 2
         rate = rate ** np.float32(SIGNAL * fitting.robust)
+        if fitting.robust and INV:
+            v = mixture.sds[:, channel] ** 2
+            v = (v + v.min() * 0.1) ** INV
+            rate = rate / v
+            rate /= np.average(rate, weights=weights.sum(axis=1) * response**2 + 1e-30)
         pull = np.einsum("k,kn->n", response * rate, weights * (values[channel] - means[:, None]))
         weight = np.einsum("k,kn->n", response**2 * rate, weights)
         shares = weights.sum(axis=1) * response**2 + 1e-30
@@ -92,7 +100,7 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
             scatter,
             fitting.clustering,
         )
-        grids.append(np.clip(shading, -0.9, 4))
+        grids.append(np.clip(shading, -0.7, 2))
     # The field's level and the means trade off exactly. Give the level to the means.
     shading = np.array(grids)
     level = sample.off_grid(shading).mean(axis=1)
@@ -102,14 +110,22 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
     return Model(replace(mixture, means=means), field.through_kernel(fitting.width) if fitting.clustering else field)
 
 
-def change(before: Model, after: Model, sample: Sample) -> float:
-    """How far the modelled intensities moved, as a share of the contrast: RMS over nodes, worst over components."""
-    moved = (after.mixture.means - before.mixture.means).T[:, :, None]
+def within_ranks(model: Model, sample: Sample, ranks: Sequence[tuple[float, float]]) -> Model:
+    """Moves each class's mean to between its two quantiles of the corrected sample."""
+    if not ranks:
+        return model
+    bounds = np.quantile(model.corrected(sample.mean, sample)[0, :: len(sample) // 8000 + 1], ranks)
+    means = model.mixture.means.copy()
+    means[:, 0] = np.clip(means[:, 0], *bounds[model.mixture.classes].T)
+    return replace(model, mixture=replace(model.mixture, means=means))
+
+
+def change(before: Model, after: Model, sample: Sample, evidence: Evidence) -> float:
+    """How far the modelled intensities moved, as a share of the contrast: RMS over a component's nodes, at worst."""
+    mixture, weights = after.mixture, evidence.weights
+    moved = (mixture.means - before.mixture.means).T[:, :, None]
     if before.field is not None and after.field is not None:
-        shading = sample.off_grid(after.field.effective - before.field.effective)[:, None, ::7]
-        moved = moved + after.field.response(after.mixture.means).T[:, :, None] * shading
-    return float(
-        np.max(
-            np.sqrt(np.square(moved).sum(axis=0).mean(axis=-1)) / np.maximum(after.mixture.gaps, after.mixture.contrast)
-        )
-    )
+        shading = sample.off_grid(after.field.effective - before.field.effective)[:, None]
+        moved = moved + after.field.response(mixture.means).T[:, :, None] * shading
+    squares = (np.square(moved).sum(axis=0) * weights).sum(axis=1) / (weights.sum(axis=1) + np.float32(1e-20))
+    return float(np.max(np.sqrt(squares) / np.maximum(mixture.gaps, mixture.contrast)))

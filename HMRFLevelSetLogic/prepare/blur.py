@@ -12,7 +12,7 @@ _FINE, _COARSE = 0.5, 1.5  # variances of the two further blurs
 _MEASURING = 1 / 3 + 1 / 12  # added by a central difference, and by an edge that lies between voxels
 OCCUPANCY = 0.1  # the part of the blur that a voxel's own width explains
 QUANTILE = 0.5
-_PLACES, _MOST_BLUR = 6, 3.0
+_PLACES, _MOST_BLUR = 8, 3.0
 
 
 def measure_blur(survey: Survey, contrast: float) -> tuple[float, ...]:
@@ -31,20 +31,22 @@ def measure_blur(survey: Survey, contrast: float) -> tuple[float, ...]:
         values, usable = survey.scan.read(widened(centre, round(33_000 ** (1 / axes) / 2), survey.box))
         lattice = Lattice(usable, survey.scan.spacing)
         found.append(_edge_ratios(lattice.flatten(values), lattice, contrast))
-    ratios, normals = (np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
+    ratios, peaks, normals = (np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
     if len(ratios) < 10:
         return (0.0,) * axes
     variances = []
     for along in normals:
-        facing = ratios[along > 0.7]
-        ratio = max(float(np.quantile(facing if len(facing) > 50 else ratios, 1 - QUANTILE)), 1.001) ** 2
+        facing = along > 0.7 if np.sum(along > 0.7) > 100 else np.ones(len(along), bool)
+        # The sides of a thin wall cancel in the coarse blur, so they are among the weaker edges.
+        strong = facing & (peaks >= np.quantile(peaks[facing], QUANTILE))
+        ratio = max(float(np.median(ratios[strong])), 1.001) ** 2
         total = (_COARSE - ratio * _FINE) / (ratio - 1) - _MEASURING
         variances.append(float(np.clip(total - OCCUPANCY, 0, _MOST_BLUR**2)))
     return tuple(variances)
 
 
-def _edge_ratios(values: np.ndarray, lattice: Lattice, contrast: float) -> tuple[np.ndarray, np.ndarray]:
-    """On the crests of strong edges: the fine slope over the coarse one, and the squared normal, axes × points."""
+def _edge_ratios(values: np.ndarray, lattice: Lattice, contrast: float) -> tuple[np.ndarray, ...]:
+    """On the crests of edges: the fine slope over the coarse, the squared coarse slope, and the squared normal."""
     axes = len(lattice.axes)
     fine = lattice.blur(values, [_FINE] * axes)
     coarse = lattice.blur(fine.copy(), [_COARSE - _FINE] * axes)
@@ -62,4 +64,4 @@ def _edge_ratios(values: np.ndarray, lattice: Lattice, contrast: float) -> tuple
     step = np.array(lattice.steps)[normals.argmax(axis=0)]
     crest = (peak >= strength[points + step]) & (peak >= strength[points - step])
     ratios = (pick(fine, points) * pick(coarse, points)).sum(axis=(0, 1)) / peak
-    return ratios[crest], normals[:, crest]
+    return ratios[crest], peak[crest], normals[:, crest]

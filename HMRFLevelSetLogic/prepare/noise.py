@@ -9,6 +9,7 @@ import numpy as np
 from .sample import Sample, patch_terms
 
 _MOST = 20_000  # patches looked at
+_ANATOMY = 1.4  # even the plainest tissue has about this much more in its slopes than its noise explains
 
 
 def rough_noise(sample: Sample) -> np.ndarray:
@@ -38,7 +39,7 @@ def class_noise(sample: Sample, labels: np.ndarray) -> float:
         if variances[-1] > 0 and own.sum() > 100:
             factors.append(_variance(structure[own], smooth, 0.05) / variances[-1])
     # The median, since a class without an interior shows its edges as noise.
-    return float(np.sqrt(np.median(variances) * np.clip(min(factors, default=1), 1, 9)))
+    return float(np.sqrt(np.median(variances) * np.clip(min(factors, default=1) / _ANATOMY, 1, 9)))
 
 
 def _freedoms(sample: Sample) -> tuple[int, int]:

@@ -65,6 +65,7 @@ class Sample:
     centre: np.ndarray
     mean: np.ndarray
     structure: np.ndarray  # mean square of the patch's slopes and bends; on white noise, its variance
+    slope: np.ndarray  # squared, for one voxel's step
     roughness: np.ndarray  # the same of what a quadratic leaves over
     complete: np.ndarray  # the whole patch is usable
     priors: np.ndarray  # classes × nodes
@@ -81,6 +82,12 @@ class Sample:
         """Each node's flat index on the node grid."""
         return np.flatnonzero(self.usable)
 
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """For each node, its cell in a grid of 8 to an axis."""
+        at = [index * 8 // n for index, n in zip(np.nonzero(self.usable), self.usable.shape, strict=True)]
+        return np.ravel_multi_index(at, (8, 8, 8))
+
     def on_grid(self, values: np.ndarray) -> np.ndarray:
         grid = np.zeros(self.usable.size, values.dtype)
         grid[self.places] = values
@@ -90,7 +97,7 @@ class Sample:
         return pick(grid.reshape(*grid.shape[:-3], -1), self.places)
 
     def kept(self, chosen: np.ndarray) -> Sample:
-        arrays = ("centre", "mean", "structure", "roughness", "complete", "priors")
+        arrays = ("centre", "mean", "structure", "slope", "roughness", "complete", "priors")
         index = np.flatnonzero(chosen)
         return replace(self, usable=self.on_grid(chosen), **{name: pick(getattr(self, name), index) for name in arrays})
 
@@ -145,19 +152,20 @@ class Patches:
         )
 
     def summarised(self, scan: Scan) -> Sample:
-        terms = patch_terms(scan.spacing)
+        terms, axes = patch_terms(scan.spacing), int(np.isfinite(scan.spacing).sum())
         summaries = []
         for first in range(0, len(self.complete), 16384):
             values = scan.normalised([patches[:, first : first + 16384] for patches in self.channels])
             centre = values[:, values.shape[1] // 2].copy()
             values -= centre[:, None]  # so that a constant patch gives exact zeros
             offset = values.mean(axis=1)
-            smooth = np.square(np.einsum("to,con->ctn", terms, values)).sum(axis=1)
+            squares = np.square(np.einsum("to,con->ctn", terms, values))
+            smooth, slope = squares.sum(axis=1), squares[:, :axes].sum(axis=1) * (1.5 / values.shape[1])
             rest = np.einsum("con,con->cn", values, values) - values.shape[1] * offset**2 - smooth
             spare = max(values.shape[1] - 1 - len(terms), 1)
-            summaries.append((centre, centre + offset, smooth / len(terms), np.maximum(rest, 0) / spare))
-        centre, mean, structure, roughness = np.concatenate(summaries, axis=-1)
-        return Sample(self.nodes, self.usable, centre, mean, structure, roughness, self.complete, self.priors)
+            summaries.append((centre, centre + offset, smooth / len(terms), slope, np.maximum(rest, 0) / spare))
+        centre, mean, structure, slope, roughness = np.concatenate(summaries, axis=-1)
+        return Sample(self.nodes, self.usable, centre, mean, structure, slope, roughness, self.complete, self.priors)
 
 
 def read_patches(scan: Scan, nodes: Nodes) -> Patches:
