@@ -87,7 +87,7 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
         weights = np.exp(-2 * costs) * (flatness(survey.sample, survey.noise) + 0.01)
         mixture = Mixture.at(weights @ survey.sample.mean.T / weights.sum(axis=1, keepdims=True))
     else:
-        mixture = fitter.clustered(count, fuzzy=settings.start == "fuzzy-c-means")
+        mixture = fitter.clustered(count)
 
     by_brightness = not (seeds or scan.priors)
     labels = tuple(seeds) or tuple(range(1, count + 1))

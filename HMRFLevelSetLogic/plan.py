@@ -44,17 +44,22 @@ def make_plan(
 ) -> Plan:
     settings = _with_start(settings, scan)
     fitter, count = _surveyed(scan, settings, runner)
-    fitter = replace(fitter, report=on_energy)
     classes = choose_classes(fitter, count, names, runner)
     fitter = replace(fitter, fitting=replace(fitter.fitting, fixed_means=settings.anatomy == "ct-body"))
     sample, fit = fitter.survey.sample, None
     if settings.start in (None, "hmrf"):
         runner.report(0.05, "Fitting the classes")
+        fitter = replace(fitter, report=on_energy)
         fit = fitter.fit(classes.mixture if fitter.fitting.fixed_means else fitter.with_components(classes.mixture))
         model, labels = fit.model, fit.labels
     else:
         model = fitter.unshaded(classes.mixture, sample)[0]
-        labels = cheapest(model.mixture.costs(sample.mean, 1))
+        if classes.start is None and model.field is not None and fitter.fitting.degree:
+            # Under strong shading, plain clusters put whole objects in the wrong class, and the field then agrees.
+            model = fitter.detrended(classes.mixture)
+            if classes.by_brightness and not settings.means and not fitter.fitting.ranks:
+                model = replace(model, mixture=fitter.clustered(len(model.mixture), model))
+        labels = cheapest(model.mixture.costs(model.corrected(sample.mean, sample), 1))
     noise = class_noise(sample, labels)
     fitting = fitter.fitting
     if classes.seeds:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,9 +16,7 @@ from ..model.update import Evidence, Fitting, Model, change, update, within_rank
 from ..prepare.sample import Sample
 from .potts import MapLabeller, Potts, posteriors
 
-FLATTEST = 0.12
-EVEN = 0.0
-TOLERANCE = 0.002  # of the contrast
+_FLATTEST = 0.12  # the share of each class that is taken to be pure
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,8 @@ class Fit(NamedTuple):
     converged: bool
 
 
-def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float | None = None) -> Fit:
+def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float = 0.002) -> Fit:
+    """Iterates until the modelled intensities move by less than `tolerance` of the contrast."""
     values = sample.mean if settings.mixed_voxels else sample.centre
     priors = prior_costs(sample.priors)
     voxels = np.flatnonzero(sample.lattice.usable)
@@ -56,45 +56,39 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float | N
             grid[voxels] = cheapest(costs)
         labeller.improve(grid, costs, mixture.classes, sweeps=1)
         labels = pick(grid, voxels)
+        chosen = labels == np.arange(1, len(mixture) + 1, dtype=np.uint8)[:, None]
         cliques = potts.costs(grid, mixture.classes)
         weights = posteriors(costs + cliques)
         sizes = weights.mean(axis=1)
-        if settings.mixed_voxels:
-            weights = _pure(weights, sample, labels, corrected[0], mixture.gaps, not settings.fitting.ranks)
+        if settings.mixed_voxels:  # a pure voxel is of its own label alone; otherwise a vast class leaks into a small
+            weights = counted = _pure(weights * chosen, sample, labels, corrected[0], mixture.gaps)
+        else:
+            counted = chosen
+        # Equation 10 for each node that counts. A clique belongs to two nodes.
+        energy = float(((costs + cliques / 2) * counted).sum() / (counted.sum() + 1e-30))
+        settings.report(energy + (len(values) * math.log(shared_sd) if shared_sd else 0))
+
         evidence = Evidence(weights, values[:, None])
-        before, model = model, update(model, sample, evidence, settings.fitting)
-        model = within_ranks(
-            replace(model, mixture=replace(model.mixture, sizes=sizes)), sample, settings.fitting.ranks
-        )
-        # Equation 10 for each node. A clique belongs to two.
-        energy = pick((costs + cliques / 2).ravel(), (labels - 1).astype(int) * len(labels) + np.arange(len(labels)))
-        settings.report(float(energy.mean()) + (len(values) * np.log(shared_sd) if shared_sd else 0))
-        if converged := change(before, model, sample, evidence) < (tolerance or TOLERANCE):
+        before = replace(model, mixture=replace(mixture, sizes=sizes))
+        model = update(before, sample, evidence, settings.fitting)
+        if converged := change(before, model, sample, evidence) < tolerance:
             break
     return Fit(model, evidence, labels, converged)
 
 
-def _pure(
-    weights: np.ndarray, sample: Sample, labels: np.ndarray, values: np.ndarray, gaps: np.ndarray, walls: bool
-) -> np.ndarray:
-    """The posteriors, on pure voxels only.
+def _pure(weights: np.ndarray, sample: Sample, labels: np.ndarray, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The weights, on pure voxels only.
 
     Blur only ever pulls the darkest and the brightest class inwards. So when their crests lie further out than their
     plateaus, the class is mostly thin walls, and its plateaus are something else: foam, or haze.
     """
-    weights = weights * (labels == np.arange(1, len(gaps) + 1, dtype=np.uint8)[:, None])  # or a vast class leaks in
     pure = weights * purity(sample, labels, gaps)
-    if EVEN:
-        cells = sample.cells
-        for k in range(1, len(gaps) - 1):
-            overall = pure[k].sum() / (weights[k].sum() + 1e-30)
-            local = (np.bincount(cells, pure[k]) + 2 * overall) / (np.bincount(cells, weights[k]) + 2)
-            pure[k] *= pick((overall / (local + EVEN * overall + 1e-30)).astype(np.float32), cells)
-    for k, outwards in ((0, -1), (-1, 1)) * walls:
+    for k, outwards in ((0, -1), (-1, 1)):
         crests = weights[k] * levelness(sample, 0, gaps[k])
         on_crests, on_plateaus = (np.einsum("n,n", each, values) / (each.sum() + 1e-30) for each in (crests, pure[k]))
-        if outwards * (on_crests - on_plateaus) > 0.05 * gaps[k]:
-            pure[k] = crests
+        # Gradually, or EM would swing between the two.
+        thin = np.clip(outwards * (on_crests - on_plateaus) / (0.05 * gaps[k]) - 0.5, 0, 1)
+        pure[k] += np.float32(thin) * (crests - pure[k])
     return pure
 
 
@@ -106,6 +100,6 @@ def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     flat = np.ones(len(gaps) + 1, np.float32)
     for label, gap in enumerate(gaps, 1):
         if len(own := few[few_labels == label]):
-            flat[label] = np.partition(own, rank := int(FLATTEST * len(own)))[rank] + (gap / 30) ** 2
+            flat[label] = np.partition(own, rank := int(_FLATTEST * len(own)))[rank] + (gap / 30) ** 2
     excess = np.clip(structure / pick(flat, labels) / 2, 0, 100)
     return (0.01 + sample.complete).astype(np.float32) / np.square(1 + np.square(excess))

@@ -141,7 +141,7 @@ class Evolution:
         """ν δ(φ) |∇φ| + μ p(|∇φ|) at each node (equation 27), in the engine's squared intensities."""
         slope, spatial_slope = self._geometry.slopes(self._geometry.differences(phi))
         peak = F(delta_peak(*self._delta))
-        length = self._length * peak * delta(phi, *self._delta) * spatial_slope
+        length = (1 - self._keep) * self._length * peak * delta(phi, *self._delta) * spatial_slope
         return (
             (length + self._distance * peak / self._rate * potential(slope, self._potential))
             * 2

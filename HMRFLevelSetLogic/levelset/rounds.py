@@ -9,15 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..job import Job
-from ..model.update import Evidence, Fitting, Model, change, update, within_ranks
+from ..model.update import Evidence, Fitting, Model, change, update
 from ..prepare.sample import Sample
 from ..run.blocks import Block, Runner
 from .advance import Report, State, advance, models_mixing
 
 FIRST_STEPS, STEPS = 3, 8
 STEADY = 0.01  # of the contrast: a model that moves less in a round has settled
-UPDATE = True
-KEEP_ONE = 0.05
 
 
 class Learned(NamedTuple):
@@ -58,7 +56,6 @@ def learn(
 
         evidence = _gathered([report for report in reports if report], job.model, sample, earlier)
         model = update(job.model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
-        model = within_ranks(model, sample, fitting.ranks)
         steady = change(job.model, model, sample, evidence) < STEADY
         if steady and holding_field:
             steady = holding_field = False
@@ -95,13 +92,5 @@ def _gathered(reports: list[Report], model: Model, sample: Sample, earlier: Evid
         values = model.field.apply(values, sample.off_grid(model.field.effective)[:, None])
     if earlier is None:
         return Evidence(weights, values)
-    # Flat in the scan, and clear of the level set's boundaries.
-    weights = (
-        np.where(covered, weights * (earlier.weights + KEEP_ONE * 0), earlier.weights)
-        if MODE
-        else np.where(covered, weights, earlier.weights)
-    )
-    return Evidence(weights, np.where(covered, values, earlier.values))
-
-
-MODE = 1
+    # What counts is flat in the scan, and clear of the level set's boundaries.
+    return Evidence(np.where(covered, weights, 1) * earlier.weights, np.where(covered, values, earlier.values))

@@ -30,21 +30,26 @@ class Fitter:
     fitting: Fitting
     report: Callable[[float], None]
 
-    def clustering(self, chosen: np.ndarray | slice = slice(None)) -> Clustering:
+    def clustering(self, chosen: np.ndarray | slice = slice(None), model: Model | None = None) -> Clustering:
         """With mixed voxels modelled, edges hardly count and small classes get a fair hearing."""
-        sample = self.survey.sample
-        if not self.settings.mixed_voxels:
-            return Clustering(sample.centre[:, chosen], np.ones(len(sample))[chosen])
-        weights = levelness(sample, self.survey.noise)
-        return Clustering(sample.mean[:, chosen], weights[chosen], temper=0.5 if self.settings.anatomy == "none" else 1)
+        sample, mixed = self.survey.sample, self.settings.mixed_voxels
+        values = sample.mean if mixed else sample.centre
+        values = model.corrected(values, sample) if model else values
+        weights = levelness(sample, self.survey.noise) if mixed else np.ones(len(sample))
+        return Clustering(values[:, chosen], weights[chosen], 0.5 if mixed and self.settings.anatomy == "none" else 1)
 
-    def clustered(self, count: int, fuzzy: bool = False) -> Mixture:
-        clustering = self.clustering()
+    def clustered(self, count: int, model: Model | None = None) -> Mixture:
+        clustering = self.clustering(model=model)
         if len(clustering) < count:
             raise InputError(f"the image has too few different values for {count} classes; ask for fewer classes")
-        return Mixture.at(
-            clustering.fuzzy_c_means(count, self.settings.fuzziness) if fuzzy else clustering.kmeans(count)
-        )
+        if self.settings.start == "fuzzy-c-means":
+            return Mixture.at(clustering.fuzzy_c_means(count, self.settings.fuzziness))
+        return Mixture.at(clustering.kmeans(count))
+
+    def detrended(self, mixture: Mixture) -> Model:
+        """A first model with only the field's trend, on the whole sample's nodes."""
+        model = self.coarse(mixture, replace(self.fitting, clustering=False))
+        return replace(model, field=model.field and model.field.moved_to(self.survey.sample.nodes))
 
     def with_components(self, mixture: Mixture) -> Mixture:
         """Splits each class into the Gaussians of equation 16, by k-means within it."""
@@ -69,9 +74,7 @@ class Fitter:
             tried.add(wanted)
             if len(self.clustering()) < wanted:
                 break
-            model = self.coarse(self.clustered(wanted), self.fitting)
-            field = model.field and model.field.moved_to(sample.nodes)
-            count = count_peaks(Model(model.mixture, field).corrected(sample.mean, sample), sample, noise)
+            count = count_peaks(self.detrended(self.clustered(wanted)).corrected(sample.mean, sample), sample, noise)
         return min(count, MAX_CLASSES)
 
     def unshaded(self, mixture: Mixture, sample: Sample) -> list[Model]:

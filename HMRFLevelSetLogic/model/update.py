@@ -12,10 +12,9 @@ from ..prepare.sample import Sample
 from .field import Field, estimate_shading
 from .mixture import Mixture
 
-OUTLIER = 3.0
-CORRELATION = 20.0  # errors of the model span about this many nodes, which then count as one
-SIGNAL = 0.0
-INV = 1
+_OUTLIER = 3.5  # deviations from its mean at which a node's weight has fallen to a quarter
+_CONSISTENCY = 1.31  # restores the variance of a Gaussian under those weights
+_CORRELATION = 40.0  # the model's errors span about this many nodes, which then count as one
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -
     errors = model.corrected(values, sample) - mixture.means.T[:, :, None]
     if fitting.robust:
         distance = np.square(errors / mixture.sds.T[:, :, None]).mean(axis=0)
-        weights = weights / np.square(1 + distance * np.float32(OUTLIER**-2))
+        weights = weights / np.square(1 + distance * np.float32(_OUTLIER**-2))
     totals = weights.sum(axis=1) + np.float32(1e-20)
     # Equations 14 and 15. Without a field, or with `stretch`, the shift is also equation 29's.
     trust, shift = weights[None], np.zeros_like(mixture.means.T)
@@ -68,30 +67,28 @@ def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -
             pull, hold = pull - unsure * field.response(mixture.means).T, hold + unsure
         shift = pull / (hold + np.float32(1e-20))
     errors = errors - shift[:, :, None]
-    variances = np.einsum("kn,ckn->kc", weights, errors**2) / totals[:, None] * (1.38 if fitting.robust else 1)
+    variances = np.einsum("kn,ckn->kc", weights, errors**2) / totals[:, None] * (_CONSISTENCY if fitting.robust else 1)
     sds = np.maximum(np.sqrt(variances), mixture.gaps[:, None] / 100)
     mixture = replace(mixture, means=mixture.means + shift.T, sds=sds)
-    if field is None or not (fitting.degree or fitting.width):
-        return Model(mixture, field)
-    return _with_new_field(mixture, field, sample, Evidence(weights, values), fitting)
+    model = Model(mixture, field)
+    if field is not None and (fitting.degree or fitting.width):
+        model = _with_new_field(mixture, field, sample, Evidence(weights, values), fitting)
+    return within_ranks(model, sample, fitting.ranks)
 
 
 def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Evidence, fitting: Fitting) -> Model:
     weights, values = evidence
     grids = []
-    for channel, (means, response) in enumerate(zip(mixture.means.T, field.response(mixture.means).T, strict=True)):
-        # Equation 30's I J⁽¹⁾ and J⁽²⁾, for b − 1. Bright classes weigh most: air says nothing about gain.
-        rate = (response / max(np.abs(response).max(), 1e-12)) ** 2
-        rate = rate ** np.float32(SIGNAL * fitting.robust)
-        if fitting.robust and INV:
-            v = mixture.sds[:, channel] ** 2
-            v = (v + v.min() * 0.1) ** INV
-            rate = rate / v
-            rate /= np.average(rate, weights=weights.sum(axis=1) * response**2 + 1e-30)
-        pull = np.einsum("k,kn->n", response * rate, weights * (values[channel] - means[:, None]))
-        weight = np.einsum("k,kn->n", response**2 * rate, weights)
+    channels = zip(values, mixture.means.T, mixture.sds.T**2, field.response(mixture.means).T, strict=True)
+    for observed, means, variances, response in channels:
         shares = weights.sum(axis=1) * response**2 + 1e-30
-        scatter = CORRELATION * float(np.average(mixture.sds[:, channel] ** 2, weights=shares))
+        # A class that varies in itself, as grey matter does, says less about the field than an even one.
+        trust = 1 / (variances + variances.min() / 10) if fitting.robust else np.ones_like(variances)
+        trust /= np.average(trust, weights=shares)
+        # Equation 30's I J⁽¹⁾ and J⁽²⁾, for b − 1. Bright classes weigh most: air says nothing about gain.
+        pull = np.einsum("k,kn->n", response * trust, weights * (observed - means[:, None]))
+        weight = np.einsum("k,kn->n", response**2 * trust, weights)
+        scatter = _CORRELATION * float(np.average(variances, weights=shares))
         shading = estimate_shading(
             *map(sample.on_grid, (pull, weight)),
             sample.nodes,

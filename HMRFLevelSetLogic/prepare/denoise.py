@@ -11,14 +11,15 @@ from ..lattice import Lattice
 
 LIKENESS = 1.3  # neighbours that differ by more than this many noise deviations get no weight
 GUIDE = 1.0
+_NEGLIGIBLE = 0.025  # of the contrast: such noise moves a boundary by hundredths of a voxel
 _CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
 
 
 def denoise(values: np.ndarray, lattice: Lattice, noise: float, contrast: float) -> np.ndarray:
     """`values` is channels × voxels. The smaller the `contrast` between classes, the harder it smooths."""
-    if noise == 0:
-        return values
     ratio = min(noise / contrast, 2.0)
+    if ratio < _NEGLIGIBLE:
+        return values
     # Thick slices and pictures offer fewer neighbours, and so need more smoothing along the axes that remain.
     reach = sum(1 / spacing**2 for spacing in lattice.spacing)
     guide = lattice.blur(values.copy(), lattice.isotropic(GUIDE * ratio**0.7 * 3 / reach))

@@ -82,12 +82,6 @@ class Sample:
         """Each node's flat index on the node grid."""
         return np.flatnonzero(self.usable)
 
-    @cached_property
-    def cells(self) -> np.ndarray:
-        """For each node, its cell in a grid of 8 to an axis."""
-        at = [index * 8 // n for index, n in zip(np.nonzero(self.usable), self.usable.shape, strict=True)]
-        return np.ravel_multi_index(at, (8, 8, 8))
-
     def on_grid(self, values: np.ndarray) -> np.ndarray:
         grid = np.zeros(self.usable.size, values.dtype)
         grid[self.places] = values
