@@ -43,7 +43,7 @@ FOUND: dict[tuple[str, str], dict] = {
     ("casting, 10% noise", "morphological Chan-Vese"): {"n4": (200, 4), "blur": 0.4, "smoothing": 0, "steps": 2},
     ("casting, 20% noise", "ISO-50"): {"n4": (200, 4), "blur": 1.0},
     ("casting, 20% noise", "morphological Chan-Vese"): {"n4": (200, 4), "blur": 0.6, "smoothing": 0, "steps": 2},
-    ("BrainWeb 2 mm, 7%/20%", "N4 + Atropos"): {"n4": (300, 2), "smoothing": 0.5},
+    ("BrainWeb 2 mm, 7%/20%", "N4 + Atropos"): {"n4": (300, 2), "smoothing": 0.3},
     ("BrainWeb 2 mm, 7%/20%", "denoising + N4 + Atropos"): {"n4": (300, 4), "smoothing": 0.0},
     ("BrainWeb 2 mm, 7%/20%", "N4 + DIPY's HMRF"): {"n4": (300, 2), "smoothing": 0.3, "iterations": 20},
 }
