@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -37,7 +38,8 @@ def connect(address: str, shared_path: Path) -> Iterator[Any]:
         raise InputError(
             f"cannot reach a Dask scheduler at {address}: {error}. Start it, or check the address"
         ) from error
-    with client:
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # advice to programmers, once for every block
         if not client.nthreads():
             print(f"Waiting for a worker to join {address}.", file=sys.stderr)
 

@@ -59,14 +59,14 @@ def large_volumes(folder: Path, size: int, memory: str) -> None:
 
     small, whole, limited = speeds.values()
     ours, theirs = (read_volume(path)[0] for path in labels.values())
-    differences = np.concatenate([np.argwhere(a != b) for a, b in zip(ours, theirs, strict=True)])
+    differences = sum(np.count_nonzero(a != b) for a, b in zip(ours, theirs, strict=True))
     print_table(
         ["Measure", "Result", "Target"],
         [
             ["Peak over the limit", peak / parse_bytes(memory), "at most 1.1"],
             ["Streamed time over in-memory time", limited / whole, "at most 1.5"],
             ["Time per voxel after tenfold growth", whole / small, "0.8 to 1.2"],
-            ["Labels that differ, at block faces or elsewhere", len(differences), f"at most {size**3 // 10_000:,}"],
+            ["Labels that differ, at block faces or elsewhere", differences, "0"],
         ],
     )
 
