@@ -11,9 +11,10 @@ from .classes import Classes, choose_classes, held_to_seeds
 from .errors import InputError
 from .hmrf.em import Fit
 from .job import Job
+from .levelset.advance import NOISE_POWER
 from .model.fitting import POTTS, Fitter
 from .model.mixture import cheapest
-from .model.update import Fitting
+from .model.update import Fitting, Model
 from .prepare.blur import measure_blur
 from .prepare.noise import class_noise
 from .prepare.scan import Scan
@@ -21,7 +22,7 @@ from .prepare.survey import Survey, survey
 from .run.blocks import Runner, extent
 from .settings import Settings
 
-LENGTH, KEEP, DISTANCE, DELTA, TOLERANCE = 0.58, 0.96, 0.02, 0.6, 0.02
+LENGTH, KEEP, DELTA, TOLERANCE = 0.65, 0.975, 1.0, 0.0024
 # Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
 # and unbounded, its class settles on mixed voxels and takes the cortex with it.
 _BRAIN_RANKS = {
@@ -53,12 +54,7 @@ def make_plan(
         fit = fitter.fit(classes.mixture if fitter.fitting.fixed_means else fitter.with_components(classes.mixture))
         model, labels = fit.model, fit.labels
     else:
-        model = fitter.unshaded(classes.mixture, sample)[0]
-        if classes.start is None and model.field is not None and fitter.fitting.degree:
-            # Under strong shading, plain clusters put whole objects in the wrong class, and the field then agrees.
-            model = fitter.detrended(classes.mixture)
-            if classes.by_brightness and not settings.means and not fitter.fitting.ranks:
-                model = replace(model, mixture=fitter.clustered(len(model.mixture), model))
+        model = _clustered_model(fitter, classes)
         labels = cheapest(model.mixture.costs(model.corrected(sample.mean, sample), 1))
     noise = class_noise(sample, labels)
     fitting = fitter.fitting
@@ -72,9 +68,24 @@ def make_plan(
     elif settings.start in (None, "hmrf") and settings.mixed_voxels or not fitting.clustering:
         blur = measure_blur(fitter.survey, contrast)
     settings = _resolved(fitter, len(classes.identities), noise / np.hypot(contrast, noise / 4))
+    if classes.start is not None and not classes.seeds:
+        model = replace(model, mixture=classes.mixture)  # the constants come from the start's own regions
     scan = replace(fitter.survey.scan, start=classes.start)
     job = Job(scan, settings, model, sample.nodes, noise, blur, *classes.engine_labels(model.mixture))
     return Plan(job, fitter.survey, classes, fitting, fit)
+
+
+def _clustered_model(fitter: Fitter, classes: Classes) -> Model:
+    """Without stage one: clusters, and the field's trend. The noise and the contrast are judged from them."""
+    count = len(classes.mixture)
+    mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(count)
+    if fitter.shading == "none" or not fitter.fitting.degree:
+        return fitter.unshaded(mixture, fitter.survey.sample)[0]
+    # Under strong shading, plain clusters put whole objects in the wrong class, and the field then agrees with them.
+    model = fitter.detrended(mixture)
+    if classes.by_brightness and not fitter.settings.means and not fitter.fitting.ranks:
+        return replace(model, mixture=fitter.clustered(count, model))
+    return model
 
 
 def _with_start(settings: Settings, scan: Scan) -> Settings:
@@ -142,29 +153,31 @@ def _resolved(fitter: Fitter, count: int, noise: float) -> Settings:
     bias = fitter.shading
     if settings.bias is None and bias != "none" and scan.shift[0] < -0.4 * scan.scale[0]:
         bias = "additive"  # a factor means nothing on intensities of both signs
-    far = settings.start == "box"
-    if settings.method == "two-stage" and settings.mixed_voxels and not far:
-        weight = LENGTH * (max(noise, 0.02) / 0.2) ** 1.6
+    reach = settings.curvature_reach or 0.54
+    if settings.method == "two-stage" and settings.mixed_voxels and settings.start in ("hmrf", "labels"):
+        weight = LENGTH * (max(noise, 0.02) / 0.2) ** NOISE_POWER
         defaults = {
-            "keep_curvature": KEEP,
-            "distance_weight": DISTANCE,
+            # Noise that rivals the contrast makes whole blobs, which only a plain length term removes.
+            "keep_curvature": round(KEEP * min(max(1.5 - 1.25 * noise, 0.4), 1), 3),
+            "distance_weight": round(min(0.018 + 0.085 * reach**2, 0.1), 3),
             "potential": "single-well",
-            "delta_width": DELTA,
         }
     else:
-        weight = 0.02 + noise / (4 if settings.method == "fuzzy" else 2)
-        defaults = {"keep_curvature": 0, "distance_weight": 0.05, "potential": "double-well", "delta_width": 1}
+        weight = 0.02 + noise**1.5 * (2 if min(scan.grid.shape) == 1 else 0.7)  # a picture has fewer neighbours
+        defaults = {"keep_curvature": 0, "distance_weight": 0.05, "potential": "double-well"}
     defaults |= {
         "classes": count,
         "bias": bias,
         "field_degree": fitter.fitting.degree,
         "field_width": fitter.fitting.width,
-        "potts_weight": POTTS,
+        "potts_weight": round(POTTS + 3 * min(max(noise - 0.4, 0), 1), 2),
+        "curvature_reach": reach,
+        "delta_width": DELTA,
         "length_weight": float(f"{weight:.3g}"),
         "delta": "arctan",
-        "band_width": 0 if far else 2,
+        "band_width": 0 if settings.start == "box" else 2,
         "iterations": 400 if settings.start in ("box", "labels") else 60,
-        "tolerance": TOLERANCE,
+        "tolerance": round(TOLERANCE / reach**2, 4),
     }
     unset = [name for name, value in settings.applicable().items() if value is None]
     return settings.replace(**{name: defaults[name] for name in unset if name in defaults})

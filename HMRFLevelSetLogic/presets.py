@@ -32,13 +32,17 @@ _AS_PUBLISHED = {
     "iterations": 30,
 }
 
+_FOLDED = {"curvature_reach": 0.43}  # the cortex changes direction within a voxel or two
+
 PRESETS = {
     "general": Preset("General", "Any scan; classes are numbered by brightness.", {}),
-    "brain-t1": Preset("Brain MRI, T1", "CSF, grey matter and white matter.", {"anatomy": "brain-t1"}),
-    "brain-t2": Preset("Brain MRI, T2", "CSF, grey matter and white matter.", {"anatomy": "brain-t2"}),
+    "brain-t1": Preset("Brain MRI, T1", "CSF, grey matter and white matter.", {"anatomy": "brain-t1", **_FOLDED}),
+    "brain-t2": Preset("Brain MRI, T2", "CSF, grey matter and white matter.", {"anatomy": "brain-t2", **_FOLDED}),
     "ct-body": Preset(
         "Body CT", "Air, lung, fat, soft tissue and bone, from Hounsfield units.", {"anatomy": "ct-body"}
     ),
-    "industrial-ct": Preset("Industrial CT", "Parts in air, with cupping and shading.", {"field_width": 6}),
+    "industrial-ct": Preset(
+        "Industrial CT", "Parts in air, with cupping and shading.", {"field_width": 6, "curvature_reach": 0.92}
+    ),
     "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", _AS_PUBLISHED),
 }

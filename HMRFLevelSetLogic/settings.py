@@ -127,6 +127,9 @@ class Settings:
     keep_curvature: float | None = _setting(
         "Keep curvature", "Share of the smoothing that acts on changes of curvature, and so does not shrink holes.",
         float, None, 0, 1, methods=_WITH_LEVEL_SET)
+    curvature_reach: float | None = _setting(
+        "Curvature reach", "How far along a surface its curvature is taken to stay the same. Larger for made parts.",
+        float, None, 0.2, 3, unit="voxels", methods=_WITH_LEVEL_SET)
     distance_weight: float | None = _setting(
         "Distance weight", "Weight of the term that keeps the level set a distance.",
         float, None, 0, 10, methods=_WITH_LEVEL_SET)
@@ -149,7 +152,7 @@ class Settings:
         "Level-set steps", "Most steps of the level set.",
         int, None, 1, 10000, methods=_WITH_LEVEL_SET)
     tolerance: float | None = _setting(
-        "Tolerance", "A boundary has settled when it moves less than this in a step, on average.",
+        "Tolerance", "A boundary has settled when it moves less than this in a step (RMS).",
         float, None, 0, 1, unit="voxels", methods=_WITH_LEVEL_SET)
     fuzziness: float = _setting(
         "Fuzziness", "The exponent m of the memberships.",

@@ -13,7 +13,6 @@ from .potts import MapLabeller, Potts, posteriors
 from .rims import find_rims
 
 _SWEEPS = 4
-RIMS = True
 
 
 class Labelling(NamedTuple):
@@ -31,7 +30,7 @@ def label_block(data: BlockData) -> Labelling:
     voxels = np.flatnonzero((margin < 2 * weight * sum(1 / spacing for spacing in lattice.spacing)) & lattice.usable)
     labeller = MapLabeller(lattice, voxels, weight, parity=sum(part.start for part in data.region))
     labeller.improve(labels, _costs(data, values, voxels), mixture.classes, _SWEEPS)
-    if job.settings.mixed_voxels and RIMS:
+    if _has_rims(job):
         voxels, sides = find_rims(labels, values, data)
         labels[voxels] = sides
     return Labelling(data.with_seeds(labels), values)
@@ -58,13 +57,18 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     values, voxels = _denoised(data), np.flatnonzero(data.lattice.usable)
     energies = _costs(data, values, voxels)
     energies += Potts(data.lattice, voxels, job.settings.potts_weight or 0).costs(labels, mixture.classes)
-    if job.settings.mixed_voxels:
+    if _has_rims(job):
         nearest = nearest_labels(data, values)[0]
         rims = find_rims(nearest, values, data)[0]
         energies[nearest[rims] - 1, np.searchsorted(voxels, rims)] = np.inf
     shares = np.zeros((len(mixture), len(labels)), np.float32)
     shares[:, voxels] = posteriors(energies)
     return shares
+
+
+def _has_rims(job: Job) -> bool:
+    """Between CSF and white matter there mostly is grey matter, even where it is too thin to show a plateau."""
+    return job.settings.mixed_voxels and not job.settings.anatomy.startswith("brain")
 
 
 def _denoised(data: BlockData) -> np.ndarray:

@@ -19,7 +19,7 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     lattice, mixture = data.lattice, data.job.model.mixture
     if len(mixture) < 3:
         return np.zeros(0, int), np.zeros(0, np.uint8)
-    variances = [variance + 0.1 for variance in data.job.blur]
+    variances = [max(variance, 0.1) for variance in data.job.blur]
     radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
     brightest = lattice.box_maximum(labels, radii)
     darkest = ~lattice.box_maximum(~labels * lattice.usable, radii)

@@ -20,7 +20,7 @@ from .energy import Assessment, DataTerm
 from .evolution import Evolution
 from .fuzzy import FuzzyClustering, median_filter
 
-POWER = 1.6
+NOISE_POWER = 1.15  # the length weight grows with this power of noise over contrast
 
 
 class State(NamedTuple):
@@ -71,10 +71,11 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
 
 
 def _movement(before: np.ndarray, phi: np.ndarray) -> float:
-    """The boundary's mean displacement in voxels: the change within a voxel of it, over the size of that zone."""
+    """The RMS change within a voxel of the boundary. A mean would overlook a small hole that is still opening."""
     after = np.clip(phi, -1, 1)
     zone = max(np.count_nonzero(np.abs(after) < 1), np.sqrt(len(phi)))
-    return float(np.abs(np.subtract(after, before, out=before), out=before).sum() / zone)
+    after -= before
+    return float(np.sqrt(np.square(after, out=after).sum() / zone))
 
 
 def _packed(front: Front) -> Front:
@@ -135,7 +136,7 @@ def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
     if energy.pins_boundary and data.stretch is not None:
         contrast = contrast * pick(data.stretch, energy.band.voxels)
     weakest = np.float32(np.hypot(data.job.model.mixture.contrast, data.job.noise / 4))
-    return weight * np.exp(np.float32(POWER) * np.log(np.clip(weakest / contrast, 0, 2)))
+    return weight * np.exp(np.float32(NOISE_POWER) * np.log(np.clip(weakest / contrast, 0, 2)))
 
 
 def _report(data: BlockData, block: Block, front: Front, assessment: Assessment, evolution: Evolution) -> Report:

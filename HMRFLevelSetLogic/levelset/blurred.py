@@ -11,12 +11,10 @@ from ..lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
 
-SHARPNESS = 2.2
-PRE = 0.1  # variance of a further blur of the residual, which damps the noise that deblurring would raise
-PURE = 1.0
-START_SLOPE = 2.4
-START_MIX = 0.5
-CLIP = 3.0
+SHARPNESS = 2.4  # the occupancy then blurs as much as a voxel's own width and its mesh do
+_PURE = 1.0  # voxels this far from every boundary count for the constants and the field
+START_SLOPE = 2.5  # voxels over which a typical edge would climb its whole contrast
+START_MIX = 0.6
 F = np.float32
 
 
@@ -47,15 +45,13 @@ class BlurredFit(DataTerm):
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
         job, means = data.job, data.job.model.mixture.means
-        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + PRE + 0.17))
+        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.17))
         # What is far brighter or darker than any class, such as metal, must not push boundaries through the blur.
-        margin = CLIP * job.noise + 0.1 * job.model.mixture.contrast
+        margin = 3 * job.noise + 0.1 * job.model.mixture.contrast
         self._values = np.clip(data.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
-        self._twice = [2 * variance + PRE for variance in job.blur]
-        self._target = pick(
-            data.lattice.blur(self._values.copy(), [variance + PRE for variance in job.blur]), band.voxels
-        )
+        self._twice = [2 * variance for variance in job.blur]
+        self._target = pick(data.lattice.blur(self._values.copy(), job.blur), band.voxels)
         self._base = pick(self.levels, band.front(self.contrast).base())
         self._direction = self.step / self.contrast**2
         self._prior = self.prior_force()
@@ -78,5 +74,5 @@ class BlurredFit(DataTerm):
         """Voxels clear of every boundary count."""
         residual = self._values - self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
         weights = self.data.lattice.usable.astype(F)
-        weights[front.voxels[np.abs(front.phi) < PURE]] = 0
+        weights[front.voxels[np.abs(front.phi) < _PURE]] = 0
         return Assessment(weights, self._values, np.square(residual).sum(axis=0))

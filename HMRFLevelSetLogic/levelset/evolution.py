@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..settings import Settings
 from .band import Band, Front
 from .energy import DataTerm
 
-SOFTEN = 0.05  # added to |∇φ|², so that the flow is defined where φ is flat
-MOMENTUM = 0.53
-STEP = 0.6
-STIFF = 10.0
-CENTRE = 2.0
-REACH = 1
+SOFTEN = 0.14  # added to |∇φ|², so that the flow is defined where φ is flat
+MOMENTUM = 0.4
+STEP = 0.75  # the share of the largest stable step that is taken
+STIFF = 11.0  # how fast the length term's force rises on the finest ripple
 F = np.float32
 
 
@@ -86,11 +86,14 @@ class Geometry:
         fluxes = self._fluxes(1 / slope, differences)
         return np.einsum("an,an->n", fluxes[::2] + fluxes[1::2], self._bending)
 
-    def local_average(self, values: np.ndarray, weights: np.ndarray, passes: int) -> np.ndarray:
+    def local_average(self, values: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
+        """A weighted Gaussian average along the band, by steps of diffusion."""
+        passes = math.ceil(reach**2 / 0.3)
+        shares = np.repeat(self._metric, 2) * F(reach**2 / passes / 2)
         sums = []
         for each in (values * weights, weights):
             for _ in range(passes):
-                each = np.einsum("s,sn->n", np.repeat(self._metric, 2), self.band.around(each)) + F(CENTRE) * each
+                each = np.einsum("s,sn->n", shares, self.band.around(each)) + (1 - shares.sum()) * each
             sums.append(each)
         return sums[0] / (sums[1] + F(1e-12))
 
@@ -105,7 +108,7 @@ class Evolution:
         self._geometry, self._energy, self._length, self._free = Geometry(band), energy, length_weights, free
         self._delta, self._potential = (settings.delta, settings.delta_width), settings.potential
         self._keep, self._distance, self._momentum = F(settings.keep_curvature or 0), F(settings.distance_weight), F(0)
-        self._limit = np.inf
+        self._reach, self._limit = settings.curvature_reach or 0.5, np.inf
         if settings.time_step is None:
             self._rate = F(STEP) / (F(energy.stiffness) + F(STIFF) * length_weights)
             self._momentum, self._limit = F(MOMENTUM), 3.0
@@ -123,7 +126,7 @@ class Evolution:
         smoothing = geometry.curvature(spatial_slope, differences)
         if self._keep:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            smoothing -= self._keep * geometry.local_average(smoothing, near * near, REACH)
+            smoothing -= self._keep * geometry.local_average(smoothing, near * near, self._reach)
         smoothing *= self._length
         force = self._energy.force(phi)
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.

@@ -14,7 +14,7 @@ from ..prepare.sample import Sample
 from ..run.blocks import Block, Runner
 from .advance import Report, State, advance, models_mixing
 
-FIRST_STEPS, STEPS = 3, 8
+FIRST_STEPS, STEPS = 3, 20
 STEADY = 0.01  # of the contrast: a model that moves less in a round has settled
 
 
@@ -44,7 +44,7 @@ def learn(
     holding_field = settings.start in ("box", "labels") and not settings.time_step
     left, steady = settings.iterations or 0, False
     while left > 0:
-        steps = min(left, FIRST_STEPS if not energies or settings.time_step else STEPS)
+        steps = min(left, FIRST_STEPS if not energies or settings.time_step else STEPS if earlier else 8)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
         tasks = [(job, blocks[i], states[i], steps, True) for i in due]
         done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)

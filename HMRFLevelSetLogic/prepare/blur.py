@@ -10,8 +10,6 @@ from .survey import Survey
 
 _FINE, _COARSE = 0.5, 1.5  # variances of the two further blurs
 _MEASURING = 1 / 3 + 1 / 12  # added by a central difference, and by an edge that lies between voxels
-OCCUPANCY = 0.1  # the part of the blur that a voxel's own width explains
-QUANTILE = 0.5
 _PLACES, _MOST_BLUR = 8, 3.0
 
 
@@ -38,10 +36,10 @@ def measure_blur(survey: Survey, contrast: float) -> tuple[float, ...]:
     for along in normals:
         facing = along > 0.7 if np.sum(along > 0.7) > 100 else np.ones(len(along), bool)
         # The sides of a thin wall cancel in the coarse blur, so they are among the weaker edges.
-        strong = facing & (peaks >= np.quantile(peaks[facing], QUANTILE))
+        strong = facing & (peaks >= np.median(peaks[facing]))
         ratio = max(float(np.median(ratios[strong])), 1.001) ** 2
         total = (_COARSE - ratio * _FINE) / (ratio - 1) - _MEASURING
-        variances.append(float(np.clip(total - OCCUPANCY, 0, _MOST_BLUR**2)))
+        variances.append(float(np.clip(total, 0, _MOST_BLUR**2)))
     return tuple(variances)
 
 

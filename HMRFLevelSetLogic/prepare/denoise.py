@@ -9,8 +9,8 @@ import numpy as np
 
 from ..lattice import Lattice
 
-LIKENESS = 1.3  # neighbours that differ by more than this many noise deviations get no weight
-GUIDE = 1.0
+LIKENESS = 1.0  # neighbours that differ by more than this many noise deviations get no weight
+GUIDE = 1.7  # variance of the guide's blur, in squared voxels, when the noise equals the contrast
 _NEGLIGIBLE = 0.025  # of the contrast: such noise moves a boundary by hundredths of a voxel
 _CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
 
