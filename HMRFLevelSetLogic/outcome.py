@@ -11,8 +11,7 @@ from .grid import Region, Voxels
 from .hmrf.labelling import block_posteriors
 from .job import BlockData, Job
 from .lattice import framed_shape, pick, unflatten
-from .levelset.band import Front
-from .levelset.blurred import occupancy
+from .levelset.advance import State
 from .levelset.rounds import settle
 from .result import DEPTH_STEPS
 from .run.blocks import HALO, Block, extent, split, whole, widened
@@ -40,10 +39,10 @@ class Finished(NamedTuple):
     settled: bool
 
 
-def finish(job: Job, block: Block, state: tuple | None, relabelling: Relabelling) -> Finished:
-    front, steps, settled, _ = state or settle(job, block)
+def finish(job: Job, block: Block, state: State | None, relabelling: Relabelling) -> Finished:
+    state = state or settle(job, block)
     shape = framed_shape(extent(block.outer), job.scan.spacing)
-    flat = _boundary_maps(front, relabelling.table)
+    flat = _boundary_maps(state, relabelling.table)
     labels, rival, depth, share = (np.array(unflatten(each, shape, job.scan.spacing)[block.inner]) for each in flat)
     labels, rival = (relabelling.placed(each, block.core) for each in (labels, rival))
     voxels = np.zeros(256, int)
@@ -52,10 +51,11 @@ def finish(job: Job, block: Block, state: tuple | None, relabelling: Relabelling
     mixed = np.flatnonzero(share.ravel() > 0)
     given, own, other = (pick(each.ravel(), mixed) for each in (share, labels, rival))
     filled = voxels + (np.bincount(other, given, 256) - np.bincount(own, given, 256)) / 255
-    return Finished((labels, rival, depth, share), voxels, filled, steps, settled)
+    return Finished((labels, rival, depth, share), voxels, filled, state.steps, state.settled)
 
 
-def _boundary_maps(front: Front, table: np.ndarray) -> tuple[np.ndarray, ...]:
+def _boundary_maps(state: State, table: np.ndarray) -> tuple[np.ndarray, ...]:
+    front = state.front
     labels = pick(table, front.labels)
     rival, depth, share = labels.copy(), np.full_like(labels, 255), np.zeros_like(labels)
     for label, nodes in front.parts:
@@ -67,7 +67,8 @@ def _boundary_maps(front: Front, table: np.ndarray) -> tuple[np.ndarray, ...]:
         nearest = np.flatnonzero(visible & (distance < pick(depth, voxels)))
         voxels = pick(voxels, nearest)
         rival[voxels], depth[voxels] = pick(other, nearest), pick(distance, nearest)
-        share[voxels] = np.clip(occupancy(-np.abs(pick(phi, nearest))) * 255 + 0.5, 0, 127).astype(np.uint8)
+        # Inverting a byte takes it from 255.
+        share[voxels] = pick(state.fractions[nodes] ^ (phi > 0) * np.uint8(255), nearest)
     return labels, rival, depth, share
 
 

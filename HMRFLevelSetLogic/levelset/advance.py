@@ -14,7 +14,7 @@ from ..prepare.marks import read_labels
 from ..prepare.sample import patch_offsets
 from ..run.blocks import Block
 from .band import Band, Front
-from .blurred import BlurredFit, start_within_voxels
+from .blurred import BlurredFit, occupancy, start_within_voxels
 from .clustering import LocalClustering
 from .energy import Assessment, DataTerm
 from .evolution import Evolution
@@ -25,6 +25,7 @@ NOISE_POWER = 1.15  # the length weight grows with this power of noise over cont
 
 class State(NamedTuple):
     front: Front
+    fractions: np.ndarray  # of each node's voxel that its function fills, in 255ths
     steps: int
     settled: bool
     filtered: np.ndarray | None = None  # paper B's median, kept because it is slow; with its shading
@@ -50,7 +51,7 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
     band, front = _started(data) if state is None else _resumed(data, state.front)
     taken, settled = state.steps if state else 0, True
     if steps == 0 or not (len(band) or reports):
-        return State(_packed(front), taken, settled), None
+        return State(_packed(front), _bytes(occupancy(front.phi)), taken, settled), None
 
     energy = _data_term(data, band)
     free = None if data.seeds is None else pick(data.seeds, band.voxels) == 0
@@ -67,7 +68,7 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
     at_edge = ~band.linked.all(axis=0) & ((front.phi > 0) != band.inside)
     settled &= not settings.band_width or np.count_nonzero(at_edge) <= 0.02 * len(band)
     report = _report(data, block, front, energy.assess(front), evolution) if reports else None
-    return State(_packed(front), taken, settled, filtered), report
+    return State(_packed(front), _bytes(energy.fractions(front.phi)), taken, settled, filtered), report
 
 
 def _movement(before: np.ndarray, phi: np.ndarray) -> float:
@@ -76,6 +77,10 @@ def _movement(before: np.ndarray, phi: np.ndarray) -> float:
     zone = max(np.count_nonzero(np.abs(after) < 1), np.sqrt(len(phi)))
     after -= before
     return float(np.sqrt(np.square(after, out=after).sum() / zone))
+
+
+def _bytes(fractions: np.ndarray) -> np.ndarray:
+    return np.clip(fractions * 255 + 0.5, 0, 255).astype(np.uint8)
 
 
 def _packed(front: Front) -> Front:

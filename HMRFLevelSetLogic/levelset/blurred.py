@@ -54,7 +54,7 @@ class BlurredFit(DataTerm):
         self._target = pick(data.lattice.blur(self._values.copy(), job.blur), band.voxels)
         self._base = pick(self.levels, band.front(self.contrast).base())
         self._direction = self.step / self.contrast**2
-        self._prior = self.prior_force()
+        self._prior, self._misfit = self.prior_force(), np.zeros(len(band), F)
 
     def _regions(self, phi: np.ndarray) -> np.ndarray:
         """Σₖ cₖ Mₖ."""
@@ -68,7 +68,12 @@ class BlurredFit(DataTerm):
 
     def force(self, phi: np.ndarray) -> np.ndarray:
         residual = self._target - pick(self.data.lattice.blur(self._regions(phi), self._twice), self.band.voxels)
-        return np.einsum("cn,cn->n", residual, self._direction) + self._prior
+        self._misfit = np.einsum("cn,cn->n", residual, self._direction)
+        return self._misfit + self._prior
+
+    def fractions(self, phi: np.ndarray) -> np.ndarray:
+        """The occupancy is the smoothest answer and the voxel's own intensity the noisiest. Between them is best."""
+        return occupancy(phi) + F(0.7) * self._misfit
 
     def assess(self, front: Front) -> Assessment:
         """Voxels clear of every boundary count."""

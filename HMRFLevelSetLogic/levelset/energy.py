@@ -45,5 +45,9 @@ class DataTerm(ABC):
     def force(self, phi: np.ndarray) -> np.ndarray:
         """At each node; positive where the function's label should grow."""
 
+    def fractions(self, phi: np.ndarray) -> np.ndarray:
+        """The share of each node's voxel that the function's label fills; not yet clipped to 0 and 1."""
+        return self.force(phi) + np.float32(0.5)
+
     @abstractmethod
     def assess(self, front: Front) -> Assessment: ...

@@ -57,6 +57,7 @@ class Geometry:
         # φ counts voxels, so that thick slices are resolved like thin ones. Area is measured in space.
         self._metric = np.array([[spacing**-2] for spacing in band.lattice.spacing], F)
         self._bending *= self._metric
+        self._whole = self._bending.sum(axis=0) * (2 / self._metric.sum())
 
     def differences(self, phi: np.ndarray) -> np.ndarray:
         differences = self.band.around(phi)
@@ -86,16 +87,19 @@ class Geometry:
         fluxes = self._fluxes(1 / slope, differences)
         return np.einsum("an,an->n", fluxes[::2] + fluxes[1::2], self._bending)
 
-    def local_average(self, values: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
-        """A weighted Gaussian average along the band, by steps of diffusion."""
+    def usual_curvature(self, curvature: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
+        """A weighted Gaussian average along the band, by steps of diffusion.
+
+        A node at the band's edge bends along fewer axes, and so gives and gets only its share.
+        """
         passes = math.ceil(reach**2 / 0.3)
         shares = np.repeat(self._metric, 2) * F(reach**2 / passes / 2)
         sums = []
-        for each in (values * weights, weights):
+        for each in (curvature * weights, self._whole * weights):
             for _ in range(passes):
                 each = np.einsum("s,sn->n", shares, self.band.around(each)) + (1 - shares.sum()) * each
             sums.append(each)
-        return sums[0] / (sums[1] + F(1e-12))
+        return self._whole * sums[0] / (sums[1] + F(1e-12))
 
 
 class Evolution:
@@ -126,7 +130,7 @@ class Evolution:
         smoothing = geometry.curvature(spatial_slope, differences)
         if self._keep:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            smoothing -= self._keep * geometry.local_average(smoothing, near * near, self._reach)
+            smoothing -= self._keep * geometry.usual_curvature(smoothing, near * near, self._reach)
         smoothing *= self._length
         force = self._energy.force(phi)
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.
