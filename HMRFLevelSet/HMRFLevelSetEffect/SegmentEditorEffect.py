@@ -11,7 +11,7 @@ from slicer.util import VTKObservationMixin
 
 from HMRFLevelSetLib.job import Job
 from HMRFLevelSetLib.messages import describeError, showProgress, showText
-from HMRFLevelSetLib.snapping import Preview, Snap
+from HMRFLevelSetLib.snapping import AUTOMATIC_VOXELS, Preview, Snap
 from HMRFLevelSetLogic import InputError
 
 _DISTANCE = "DistanceMm"
@@ -50,10 +50,11 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
     def setupOptionsFrame(self) -> None:
         self.distanceSpinBox = qt.QDoubleSpinBox()
         self.distanceSpinBox.decimals = 3
-        self.distanceSpinBox.minimum = 0.001
+        self.distanceSpinBox.minimum = 0.0
+        self.distanceSpinBox.specialValueText = _("automatic ({count} voxels)").format(count=AUTOMATIC_VOXELS)
         self.distanceSpinBox.maximum = 100.0
         self.distanceSpinBox.suffix = " " + _("mm")
-        self.distanceSpinBox.toolTip = _("How far the boundary may move.")
+        self.distanceSpinBox.toolTip = _("How far the boundary may move. At least one voxel, or 0 for automatic.")
         self.distanceSpinBox.connect("valueChanged(double)", self.updateMRMLFromGUI)
         self.scriptedEffect.addLabeledOptionsWidget(_("Distance:"), self.distanceSpinBox)
 
@@ -78,7 +79,7 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
         return button
 
     def setMRMLDefaults(self) -> None:
-        self.scriptedEffect.setParameterDefault(_DISTANCE, 3.0)
+        self.scriptedEffect.setParameterDefault(_DISTANCE, 0.0)
 
     def updateGUIFromMRML(self) -> None:
         distance = self.scriptedEffect.doubleParameter(_DISTANCE)

@@ -79,7 +79,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--quick", action="store_true", help="leave out the 512 × 512 × 300 CT")
     arguments = options.parse_args()
-    vtk.vtkObject.GlobalWarningDisplayOff()
+    vtk.vtkOutputWindow.GetInstance().SetDisplayModeToNever()  # the CLI runner logs every run
     header = [
         "Scan",
         "API, s",
@@ -92,8 +92,8 @@ def main() -> None:
     ]
     with Host() as host:
         host.load_folder(MODULE)
-        rows = [measure(host, *each) for each in scans(arguments.data, not arguments.quick)]
-    print_table(header, rows, "The scene logic beside the API")
+        rows = (measure(host, *each) for each in scans(arguments.data, not arguments.quick))
+        print_table(header, rows, "The scene logic beside the API")
 
 
 if __name__ == "__main__":

@@ -58,6 +58,7 @@ def draw_tutorial(host):
     Image.fromarray(scan).convert("L").resize((160, 160)).save(MODULE / "Resources/Icons/HMRFPhantom.png")
     click(ui.applyButton)
     panel.job.wait()
+    panel.editors["classes"].widget.clearFocus()
     screenshot(unwrap(widget.parent), "slicer-panel.png")
     node = ui.segmentationSelector.currentNode()
     overlaid = slice_view(host, volume)

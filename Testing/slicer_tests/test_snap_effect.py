@@ -118,5 +118,13 @@ def test_an_empty_segment_is_explained(editing):
     assert editing.effect.job is None and "Paint it roughly first" in editing.effect.messageLabel.text
 
 
+def test_a_distance_under_one_voxel_is_explained(editing):
+    type_in(editing.effect.distanceSpinBox, "0.2")
+    click(editing.effect.applyButton)
+    editing.host.wait_until(lambda: editing.effect.job is None)
+    assert "at least one voxel" in editing.effect.messageLabel.text
+    assert np.array_equal(editing.mask(), editing.rough)
+
+
 def test_the_effect_has_an_icon(editing):
     assert editing.effect.icon().availableSizes()
