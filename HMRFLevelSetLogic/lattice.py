@@ -33,6 +33,11 @@ class Lattice:
         """A 3D view without the frame."""
         return flat.reshape(*flat.shape[:-1], *self.shape)[self._inner]
 
+    def flat_indices(self, region: Sequence[slice]) -> np.ndarray:
+        """Of the voxels that these slices choose, in order."""
+        z, y, x = (np.arange(at.start, at.stop, at.step) + (axis in self.axes) for axis, at in enumerate(region))
+        return ((z[:, None, None] * self.shape[1] + y[:, None]) * self.shape[2] + x).ravel()
+
     @cached_property
     def _open_faces(self) -> list[np.ndarray]:
         return [(self.usable[step:] & self.usable[:-step]).astype(np.float32) for step in self.steps]

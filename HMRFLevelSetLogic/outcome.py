@@ -13,7 +13,7 @@ from .job import BlockData, Job
 from .lattice import framed_shape, pick, unflatten
 from .levelset.advance import State
 from .levelset.rounds import settle
-from .result import DEPTH_STEPS
+from .result import DEPTH_STEPS, Maps
 from .run.blocks import HALO, Block, extent, split, whole, widened
 
 
@@ -32,7 +32,7 @@ class Relabelling(NamedTuple):
 
 
 class Finished(NamedTuple):
-    maps: tuple[np.ndarray, ...]  # of the block's core, as in `Maps`
+    maps: Maps  # of the block's core
     voxels: np.ndarray  # by label
     filled: np.ndarray  # the sum of fractions, by label
     steps: int
@@ -51,7 +51,7 @@ def finish(job: Job, block: Block, state: State | None, relabelling: Relabelling
     mixed = np.flatnonzero(share.ravel() > 0)
     given, own, other = (pick(each.ravel(), mixed) for each in (share, labels, rival))
     filled = voxels + (np.bincount(other, given, 256) - np.bincount(own, given, 256)) / 255
-    return Finished((labels, rival, depth, share), voxels, filled, state.steps, state.settled)
+    return Finished(Maps(labels, rival, depth, share), voxels, filled, state.steps, state.settled)
 
 
 def _boundary_maps(state: State, table: np.ndarray) -> tuple[np.ndarray, ...]:

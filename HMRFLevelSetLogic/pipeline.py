@@ -16,12 +16,12 @@ from .grid import Grid, WritableVoxels
 from .levelset.advance import State
 from .levelset.rounds import learn
 from .measure.flags import quality_flags
-from .measure.statistics import describe_classes
+from .measure.statistics import Tally
 from .outcome import Posteriors, Relabelling, ReportedField, finish
 from .plan import Plan, make_plan
 from .prepare.scan import Scan, checked_scan
 from .result import Flag, Maps, Result, Stage
-from .run.blocks import BLOCK_VOXELS, LEARNING_BLOCKS, Block, Runner, running, split
+from .run.blocks import Block, Runner, learning_blocks, running, split
 from .settings import Settings
 
 STAGE_ONE, STAGE_TWO = "HMRF-EM", "level set"
@@ -99,7 +99,7 @@ class _Run:
             plan = self._planned(scan, settings, names)
         # The whole-volume band has a function for each label at every voxel.
         functions = len(plan.job.model.mixture) if plan.job.settings.band_width == 0 else 1
-        blocks = split(plan.survey.box, max(BLOCK_VOXELS // functions, 30_000))
+        blocks = split(plan.survey.box, parts=min(functions, 16))
         states: list[State | None] = [None] * len(blocks)
         energies: list[float] = []
         steady = True
@@ -109,11 +109,11 @@ class _Run:
         with self._timed("labels", "Labelling"):
             relabelling = self._relabelling(plan)
             maps = Maps(*(written := [allocate(scan.grid.shape) for _ in Maps._fields]))
-            tally = _Tally(plan)
+            tally = Tally(plan)
             tasks = [(plan.job, block, state, relabelling) for block, state in zip(blocks, states, strict=True)]
             for block, finished in zip(blocks, self._runner.map(finish, tasks, 0.99), strict=True):
                 for whole, part in zip(written, finished.maps, strict=True):
-                    whole[block.core] = part
+                    whole[block.core] = part[...]
                 tally.add(block, finished)
             classes, histogram = tally.described()
         if settings.method != "hmrf":
@@ -134,6 +134,7 @@ class _Run:
             shape,
             ReportedField.of(job),
             Posteriors(job, maps.labels, relabelling),
+            tuple(variance**0.5 for variance in job.blur),
         )
 
     def _with_brain_mask(self, scan: Scan, settings: Settings) -> Scan:
@@ -161,7 +162,7 @@ class _Run:
 
     def _learned(self, plan: Plan, blocks: list[Block], states: list[State | None]) -> tuple[Plan, list[float], bool]:
         """Evolves the blocks that refine the model, and leaves their states in `states`."""
-        chosen = _learning_blocks(plan, blocks)
+        chosen = learning_blocks(blocks, _has_edges(plan, blocks))
         until = 0.15 + 0.8 * len(chosen) / len(blocks)
         learned = learn(
             plan.job,
@@ -186,43 +187,13 @@ class _Run:
         return Relabelling(table, (find_lungs(scan.channels[0], scan.grid.spacing), AIR, LUNG))
 
 
-def _learning_blocks(plan: Plan, blocks: list[Block]) -> list[int]:
-    """All of them, or in a large volume some from all over that hold edges."""
-    most = LEARNING_BLOCKS * (8 if plan.job.settings.band_width == 0 else 1)
-    if len(blocks) <= most:
-        return list(range(len(blocks)))
-    sample = plan.survey.sample
-    edges = sample.on_grid(
-        sample.structure.sum(axis=0) > 4 * plan.job.noise**2 + (plan.job.model.mixture.contrast / 4) ** 2
-    )
-    busy = [i for i, block in enumerate(blocks) if edges[sample.nodes.inside(block.core)].any()] or range(len(blocks))
-    # Steps of the golden ratio do not fall in line with the rows of blocks.
-    return sorted({busy[int(n * 0.618034 % 1 * len(busy))] for n in range(most)}) if len(busy) > most else list(busy)
+def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
+    sample, job = plan.survey.sample, plan.job
+    edges = sample.on_grid(sample.structure.sum(axis=0) > 4 * job.noise**2 + (job.model.mixture.contrast / 8) ** 2)
+    return [bool(edges[sample.nodes.inside(block.core)].any()) for block in blocks]
 
 
-class _Tally:
-    """Sums over the finished blocks."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._voxels, self._filled = np.zeros(256, int), np.zeros(256)
-        self._labels, self._shares = np.zeros((2, *plan.job.nodes.shape), np.uint8)
-        self.steps, self.settled = 0, True
-
-    def add(self, block: Block, finished: Any) -> None:
-        self._voxels += finished.voxels
-        self._filled += finished.filled
-        self.steps, self.settled = max(self.steps, finished.steps), self.settled and finished.settled
-        nodes = self._plan.job.nodes.inside(block.core)
-        at = self._plan.job.nodes.voxels(nodes, block.core)
-        self._labels[nodes], self._shares[nodes] = finished.maps[0][at], finished.maps[3][at]
-
-    def described(self) -> Any:
-        at_nodes = map(self._plan.survey.sample.off_grid, (self._labels, self._shares))
-        return describe_classes(self._plan, *at_nodes, self._voxels, self._filled)
-
-
-def _level_set_stage(settings: Settings, tally: _Tally, steady: bool, energies: list[float]) -> Stage:
+def _level_set_stage(settings: Settings, tally: Tally, steady: bool, energies: list[float]) -> Stage:
     converged = steady and tally.settled
     reason = f"the boundaries moved less than {settings.tolerance:g} voxel in a step"
     if not converged:

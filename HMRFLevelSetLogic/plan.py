@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .classes import Classes, choose_classes, held_to_seeds
+from .defaults import resolved
 from .errors import InputError
 from .hmrf.em import Fit
 from .job import Job
-from .levelset.advance import NOISE_POWER
-from .model.fitting import POTTS, Fitter
+from .model.fitting import Fitter
 from .model.mixture import cheapest
 from .model.update import Fitting, Model
 from .prepare.blur import measure_blur
@@ -22,7 +22,6 @@ from .prepare.survey import Survey, survey
 from .run.blocks import Runner, extent
 from .settings import Settings
 
-LENGTH, KEEP, DELTA, TOLERANCE = 0.65, 0.975, 1.0, 0.0024
 # Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
 # and unbounded, its class settles on mixed voxels and takes the cortex with it.
 _BRAIN_RANKS = {
@@ -65,9 +64,9 @@ def make_plan(
     blur = (0.0,) * len(sample.lattice.axes)
     if settings.blur is not None:
         blur = tuple(sample.lattice.isotropic(settings.blur**2))
-    elif settings.start in (None, "hmrf") and settings.mixed_voxels or not fitting.clustering:
+    elif settings.mixed_voxels and (settings.models_mixing or fit):
         blur = measure_blur(fitter.survey, contrast)
-    settings = _resolved(fitter, len(classes.identities), noise / np.hypot(contrast, noise / 4))
+    settings = resolved(fitter, len(classes.identities), noise / np.hypot(contrast, noise / 4))
     if classes.start is not None and not classes.seeds:
         model = replace(model, mixture=classes.mixture)  # the constants come from the start's own regions
     scan = replace(fitter.survey.scan, start=classes.start)
@@ -123,7 +122,7 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
     shading = settings.bias or "multiplicative"
     if settings.method == "chan-vese" or settings.bias is None and (found.focused or _is_hounsfield(found, settings)):
         shading = "none"
-    ours = settings.method == "hmrf" or settings.method == "two-stage" and settings.mixed_voxels
+    ours = settings.models_mixing
     degree, width = settings.field_degree, settings.field_width
     if degree is None:
         degree = 4 if ours else 2
@@ -145,39 +144,3 @@ def _is_hounsfield(found: Survey, settings: Settings) -> bool:
     from .anatomy.suggest import looks_hounsfield
 
     return looks_hounsfield(found.patches.centres[0])
-
-
-def _resolved(fitter: Fitter, count: int, noise: float) -> Settings:
-    """The settings with every default filled in. `noise` is relative to the weakest contrast."""
-    settings, scan = fitter.settings, fitter.survey.scan
-    bias = fitter.shading
-    if settings.bias is None and bias != "none" and scan.shift[0] < -0.4 * scan.scale[0]:
-        bias = "additive"  # a factor means nothing on intensities of both signs
-    reach = settings.curvature_reach or 0.54
-    if settings.method == "two-stage" and settings.mixed_voxels and settings.start in ("hmrf", "labels"):
-        weight = LENGTH * (max(noise, 0.02) / 0.2) ** NOISE_POWER
-        defaults = {
-            # Noise that rivals the contrast makes whole blobs, which only a plain length term removes.
-            "keep_curvature": round(KEEP * min(max(1.5 - 1.25 * noise, 0.4), 1), 3),
-            "distance_weight": round(min(0.018 + 0.085 * reach**2, 0.1), 3),
-            "potential": "single-well",
-        }
-    else:
-        weight = 0.02 + noise**1.5 * (2 if min(scan.grid.shape) == 1 else 0.7)  # a picture has fewer neighbours
-        defaults = {"keep_curvature": 0, "distance_weight": 0.05, "potential": "double-well"}
-    defaults |= {
-        "classes": count,
-        "bias": bias,
-        "field_degree": fitter.fitting.degree,
-        "field_width": fitter.fitting.width,
-        "potts_weight": round(POTTS + 3 * min(max(noise - 0.4, 0), 1), 2),
-        "curvature_reach": reach,
-        "delta_width": DELTA,
-        "length_weight": float(f"{weight:.3g}"),
-        "delta": "arctan",
-        "band_width": 0 if settings.start == "box" else 2,
-        "iterations": 400 if settings.start in ("box", "labels") else 60,
-        "tolerance": round(TOLERANCE / reach**2, 4),
-    }
-    unset = [name for name, value in settings.applicable().items() if value is None]
-    return settings.replace(**{name: defaults[name] for name in unset if name in defaults})

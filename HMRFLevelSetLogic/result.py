@@ -21,7 +21,7 @@ class Maps(NamedTuple):
 
     labels: Voxels  # 0 where not segmented
     rival: Voxels  # the label across the nearest boundary
-    depth: Voxels  # distance to that boundary, in 1/DEPTH_STEPS of the finest spacing, from 1 to 255
+    depth: Voxels  # distance to that boundary, in 1/DEPTH_STEPS of a voxel, from 1 to 255
     share: Voxels  # the part of the voxel that `rival` fills, in 255ths
 
 
@@ -83,6 +83,7 @@ class Result:
     input_shape: tuple[int, ...] = field(repr=False)
     bias_in: Callable[[Region], np.ndarray] | None = field(repr=False)  # None without a field
     posteriors_in: Callable[[int, Region], np.ndarray] = field(repr=False)
+    blur: tuple[float, ...] = ()  # standard deviation in voxels, along each axis longer than one voxel
 
     @property
     def labels(self) -> np.ndarray:

@@ -194,6 +194,11 @@ class Settings:
         kept = {name: value for name, value in self.changed().items() if method in PARAMETERS[name].methods}
         return Settings(**kept | changes)
 
+    @property
+    def models_mixing(self) -> bool:
+        """Whether our additions run: the fit to pure voxels and the blurred data term. If not, the papers' do."""
+        return self.method == "hmrf" or self.method == "two-stage" and self.mixed_voxels
+
     def changed(self) -> dict[str, Any]:
         """The values that differ from the defaults."""
         return {name: getattr(self, name) for name, each in PARAMETERS.items() if getattr(self, name) != each.default}

@@ -11,7 +11,7 @@ from ..lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
 
-SHARPNESS = 2.4  # the occupancy then blurs as much as a voxel's own width and its mesh do
+SHARPNESS = 2.7  # the occupancy then blurs about as much as a voxel's own width does
 _PURE = 1.0  # voxels this far from every boundary count for the constants and the field
 START_SLOPE = 2.5  # voxels over which a typical edge would climb its whole contrast
 START_MIX = 0.6
@@ -45,7 +45,7 @@ class BlurredFit(DataTerm):
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
         job, means = data.job, data.job.model.mixture.means
-        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.17))
+        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.15))
         # What is far brighter or darker than any class, such as metal, must not push boundaries through the blur.
         margin = 3 * job.noise + 0.1 * job.model.mixture.contrast
         self._values = np.clip(data.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from ..job import Job
-from ..model.update import Evidence, Fitting, Model, change, update
+from ..model.update import Evidence, Fitting, change, update
 from ..prepare.sample import Sample
 from ..run.blocks import Block, Runner
-from .advance import Report, State, advance, models_mixing
+from .advance import State, advance
+from .report import Report, gathered
 
-FIRST_STEPS, STEPS = 3, 20
-STEADY = 0.01  # of the contrast: a model that moves less in a round has settled
+# Steps between updates of the model. After stage one it is nearly right, and one early update is enough.
+_FIRST_STEPS, _STEPS, _STEPS_AFTER_STAGE_ONE = 3, 8, 30
+_STEADY = 0.01  # of the contrast: a model that moves less in a round has settled
 
 
 class Learned(NamedTuple):
@@ -44,19 +44,20 @@ def learn(
     holding_field = settings.start in ("box", "labels") and not settings.time_step
     left, steady = settings.iterations or 0, False
     while left > 0:
-        steps = min(left, FIRST_STEPS if not energies or settings.time_step else STEPS if earlier else 8)
+        usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
+        steps = min(left, _FIRST_STEPS if not energies or settings.time_step else usual)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
         tasks = [(job, blocks[i], states[i], steps, True) for i in due]
         done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
             states[i], reports[i] = outcome
         left -= steps
-        energies.append(sum(report.energy for report in reports if report) * job.scan.scale[0] ** 2)
+        energies.append(sum(report.energy for report in reports if report))
         on_round(max(state.steps for state in states if state), energies[-1])
 
-        evidence = _gathered([report for report in reports if report], job.model, sample, earlier)
+        evidence = gathered([report for report in reports if report], job.model, sample, earlier)
         model = update(job.model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
-        steady = change(job.model, model, sample, evidence) < STEADY
+        steady = change(job.model, model, sample, evidence) < _STEADY
         if steady and holding_field:
             steady = holding_field = False
         if steady and all(state and state.settled for state in states):
@@ -67,30 +68,8 @@ def learn(
 
 def settle(job: Job, block: Block) -> State:
     """Takes a block from start to finish under a model that others have learned."""
-    left = job.settings.iterations or 0
-    state = advance(job, block, None, steps := min(left, FIRST_STEPS + STEPS), False)[0]
+    left, steps = job.settings.iterations or 0, _STEPS_AFTER_STAGE_ONE if job.settings.models_mixing else _STEPS
+    state = advance(job, block, None, min(left, steps), False)[0]
     while (left := left - steps) > 0 and not state.settled:
-        state = advance(job, block, state, steps := min(left, STEPS), False)[0]
+        state = advance(job, block, state, min(left, steps), False)[0]
     return state
-
-
-def _gathered(reports: list[Report], model: Model, sample: Sample, earlier: Evidence | None) -> Evidence:
-    """The blocks' evidence on the whole sample. Where no block has any, stage one's stands."""
-    count, channels = model.mixture.means.shape
-    weights = np.zeros((count, *sample.nodes.shape), np.float32)
-    values = np.zeros((channels, *weights.shape), np.float32)
-    covered = np.zeros(sample.nodes.shape, bool)
-    for report in reports:
-        part = (..., *report.nodes)
-        covered[part] = True
-        weights[part], values[part] = (
-            report.weights.reshape(weights[part].shape),
-            report.values.reshape(values[part].shape),
-        )
-    weights, values, covered = map(sample.off_grid, (weights, values, covered))
-    if model.field is not None:
-        values = model.field.apply(values, sample.off_grid(model.field.effective)[:, None])
-    if earlier is None:
-        return Evidence(weights, values)
-    # What counts is flat in the scan, and clear of the level set's boundaries.
-    return Evidence(np.where(covered, weights, 1) * earlier.weights, np.where(covered, values, earlier.values))

@@ -17,7 +17,8 @@ _WIDEST_GAIN = 4.0
 def quality_flags(plan: Plan, classes: Sequence[TissueClass], stages: Sequence[Stage]) -> Iterator[Flag]:
     job, anatomy = plan.job, plan.job.settings.anatomy
     for stage in stages:
-        if not stage.converged:
+        # The published flow steepens for ever, so a fixed step means a fixed number of steps.
+        if not stage.converged and not (job.settings.time_step and stage is stages[-1]):
             yield Flag("no-convergence", f"{stage.name} did not settle: {stage.stopped_because}.")
     if anatomy == "ct-body":
         from ..anatomy.suggest import looks_hounsfield

@@ -5,14 +5,38 @@ from __future__ import annotations
 import numpy as np
 
 from ..model.mixture import cheapest
+from ..outcome import Finished
 from ..plan import Plan
 from ..result import Histogram, TissueClass
+from ..run.blocks import Block
 
 _BINS = 128
 _PURE = 20  # of 255: a voxel with no more of another class than this
 
 
-def describe_classes(
+class Tally:
+    """Sums over the finished blocks."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._voxels, self._filled = np.zeros(256, int), np.zeros(256)
+        self._labels, self._shares = np.zeros((2, *plan.job.nodes.shape), np.uint8)
+        self.steps, self.settled = 0, True
+
+    def add(self, block: Block, finished: Finished) -> None:
+        self._voxels += finished.voxels
+        self._filled += finished.filled
+        self.steps, self.settled = max(self.steps, finished.steps), self.settled and finished.settled
+        nodes = self._plan.job.nodes.inside(block.core)
+        at = self._plan.job.nodes.voxels(nodes, block.core)
+        self._labels[nodes], self._shares[nodes] = finished.maps.labels[at], finished.maps.share[at]
+
+    def described(self) -> tuple[tuple[TissueClass, ...], Histogram]:
+        labels, shares = map(self._plan.survey.sample.off_grid, (self._labels, self._shares))
+        return _describe_classes(self._plan, labels, shares, self._voxels, self._filled)
+
+
+def _describe_classes(
     plan: Plan, labels: np.ndarray, shares: np.ndarray, voxels: np.ndarray, filled: np.ndarray
 ) -> tuple[tuple[TissueClass, ...], Histogram]:
     """`labels` and `shares` are at the nodes; `voxels` and `filled` are whole-volume sums by label."""

@@ -19,7 +19,7 @@ from .mixture import Mixture, cheapest
 from .update import Fitting, Model
 
 _COARSE_NODES = 6000
-POTTS = 0.3
+POTTS = 0.3  # light, since the denoising has done most of its work
 
 
 @dataclass(frozen=True)

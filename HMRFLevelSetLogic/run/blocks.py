@@ -45,8 +45,9 @@ def widened(region: Region, margin: int, within: Region) -> Region:
     return tuple(slice(max(part.start - margin, to.start), min(part.stop + margin, to.stop)) for part, to in pairs)
 
 
-def split(box: Region, voxels: int = BLOCK_VOXELS, halo: int = HALO) -> list[Block]:
-    """Nearly equal, nearly cubic blocks of at most this many voxels."""
+def split(box: Region, parts: int = 1) -> list[Block]:
+    """Nearly equal, nearly cubic blocks. Work that needs several times the usual memory asks for as many `parts`."""
+    voxels = BLOCK_VOXELS // parts
     sizes, counts = extent(box), [1, 1, 1]
     while math.prod(sides := [math.ceil(n / count) for n, count in zip(sizes, counts, strict=True)]) > voxels:
         counts[sides.index(max(sides))] += 1
@@ -54,7 +55,15 @@ def split(box: Region, voxels: int = BLOCK_VOXELS, halo: int = HALO) -> list[Blo
         [slice(part.start + n * i // count, part.start + n * (i + 1) // count) for i in range(count)]
         for part, n, count in zip(box, sizes, counts, strict=True)
     ]
-    return [Block(core, widened(core, halo, box)) for core in itertools.product(*cuts)]
+    return [Block(core, widened(core, HALO, box)) for core in itertools.product(*cuts)]
+
+
+def learning_blocks(blocks: Sequence[Block], has_edges: Sequence[bool]) -> list[int]:
+    """The blocks that refine the global model: all of them, or in a large volume some from all over that hold edges."""
+    most = LEARNING_BLOCKS * BLOCK_VOXELS // max(math.prod(extent(block.core)) for block in blocks)
+    busy = [i for i, busy in enumerate(has_edges) if busy or len(blocks) <= most] or [0]
+    # Steps of the golden ratio do not fall in line with the rows of blocks.
+    return sorted({busy[int(n * 0.618034 % 1 * len(busy))] for n in range(most)}) if len(busy) > most else busy
 
 
 def default_threads() -> int:
@@ -111,4 +120,4 @@ def running(
         raise InputError(f"threads must be at least 1, not {threads}")
     workers = threads or default_threads()
     with ThreadPoolExecutor(workers) as pool:
-        yield Runner(executor or pool, getattr(executor, "_max_workers", workers), progress, cancel)
+        yield Runner(executor or pool, workers, progress, cancel)

@@ -1,0 +1,47 @@
+"""The weights that are set from the data. docs/method.md says how their constants were chosen."""
+
+from __future__ import annotations
+
+from .levelset.evolution import NOISE_POWER
+from .model.fitting import POTTS, Fitter
+from .settings import Settings
+
+
+def resolved(fitter: Fitter, count: int, noise: float) -> Settings:
+    """The settings with every default filled in. `noise` is relative to the weakest contrast."""
+    settings, scan = fitter.settings, fitter.survey.scan
+    bias = fitter.shading
+    if bias != "none" and scan.shift[0] < -0.4 * scan.scale[0]:
+        bias = "additive"  # a factor means nothing on intensities of both signs
+    reach = settings.curvature_reach or 0.54
+    defaults = {
+        "classes": count,
+        "bias": bias,
+        "field_degree": fitter.fitting.degree,
+        "field_width": fitter.fitting.width,
+        "potts_weight": POTTS + 3 * min(max(noise - 0.4, 0), 1),
+        "curvature_reach": reach,
+        "delta": "arctan",
+        "delta_width": 1.0,
+        "band_width": 0 if settings.start == "box" else 2,
+        "iterations": 400 if settings.start in ("box", "labels") else 100,
+        "tolerance": 0.0024 / reach**2,  # smoothing that reaches further creeps more slowly
+    }
+    if settings.models_mixing and settings.start in ("hmrf", "labels"):
+        defaults |= {
+            "length_weight": (0.47 + 0.42 * reach) * (max(noise, 0.02) / 0.2) ** NOISE_POWER,
+            # Noise that rivals the contrast makes whole blobs, which only a plain length term removes.
+            "keep_curvature": (1 - 0.004 / reach**2) * min(max(1.5 - 1.25 * noise, 0.4), 1),
+            "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),
+            "potential": "single-well",
+        }
+    else:
+        defaults |= {
+            "length_weight": 0.02 + noise**1.5 * (2 if min(scan.grid.shape) == 1 else 0.7),  # 2D has fewer neighbours
+            "keep_curvature": 0,
+            "distance_weight": 0.05,
+            "potential": "double-well",
+        }
+    unset = {name for name, value in settings.applicable().items() if value is None}
+    rounded = {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in defaults.items()}
+    return settings.replace(**{name: value for name, value in rounded.items() if name in unset})

@@ -1,0 +1,68 @@
+"""Tiny arrays with a model set by hand, on which the papers' equations can be worked out with loops."""
+
+import itertools
+
+import numpy as np
+
+from HMRFLevelSetLogic import Settings
+from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.job import BlockData, Job
+from HMRFLevelSetLogic.model.mixture import Mixture
+from HMRFLevelSetLogic.model.update import Model
+from HMRFLevelSetLogic.prepare.sample import Nodes, read_patches
+from HMRFLevelSetLogic.prepare.scan import Scan
+from HMRFLevelSetLogic.run.blocks import whole
+
+SHAPE = (4, 5, 6)
+VOXELS = list(itertools.product(*map(range, SHAPE)))
+
+
+def random_values(seed=0, low=0.0, high=1.0):
+    return np.random.default_rng(seed).uniform(low, high, SHAPE).astype(np.float32)
+
+
+def scan_of(image, spacing=(1, 1, 1)):
+    return Scan(Grid(image.shape, spacing), (image,), shift=(0.0,), scale=(1.0,))
+
+
+def sample_of(image, spacing=(1, 1, 1)):
+    """With a node at every voxel."""
+    scan = scan_of(image, spacing)
+    return read_patches(scan, Nodes.spread(whole(image.shape), scan.spacing, image.size)).summarised(scan)
+
+
+def mixture_of(means, sds=None, classes=None, sizes=None):
+    count = len(means)
+    means, sds = (np.array(each, np.float32)[:, None] for each in (means, sds or [0.1] * count))
+    return Mixture(means, sds, np.array(sizes or [1 / count] * count), np.array(classes or range(count)))
+
+
+def block_of(image, means, field=None, spacing=(1, 1, 1), blur=(0, 0, 0), **settings):
+    model, unmarked = Model(mixture_of(means), field), np.zeros(256, np.uint8)
+    nodes = sample_of(image, spacing).nodes
+    job = Job(scan_of(image, spacing), Settings(**settings), model, nodes, 0.0, blur, unmarked, unmarked)
+    return BlockData(job, whole(image.shape))
+
+
+def face_neighbours(voxel):
+    """Each neighbour inside the array, with the axis along which it lies."""
+    for axis, side in itertools.product(range(3), (1, -1)):
+        other = tuple(at + side * (n == axis) for n, at in enumerate(voxel))
+        if 0 <= other[axis] < SHAPE[axis]:
+            yield other, axis
+
+
+def kernel(width):
+    """K(y − x) of paper A's equation 19 for every pair of voxels, scaled to sum to one inside the array."""
+    points = np.array(VOXELS)
+    weights = np.exp(-np.square(points[:, None] - points).sum(axis=-1) / (2 * width**2))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def numerical_gradient(energy, values, step=1e-4):
+    values, gradient = values.astype(float), np.zeros(values.shape)
+    for index in np.ndindex(values.shape):
+        nudge = np.zeros(values.shape)
+        nudge[index] = step
+        gradient[index] = (energy(values + nudge) - energy(values - nudge)) / (2 * step)
+    return gradient
