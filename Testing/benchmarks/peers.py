@@ -3,7 +3,8 @@
 python -m Testing.benchmarks.peers [--data FOLDER] [--only ROWS] [--search]
 
 For accuracy, each peer has the best settings that --search found for that very scan. For speed, it has its defaults.
-Our times are the shortest of three runs. The slow peers run once.
+Our times are the shortest of three runs, or of fewer once they pass 20 s. The slow peers run once.
+Phantom brains have no searched settings stored, and their bar is the best peer.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ def faster(measure: str, ours: float, peer: float, must_reach: float, goal: floa
 def segment_command(scan: Path, *options: object) -> tuple[float, int]:
     """The shortest of our whole-command times, and that run's peak memory."""
     runs = []
-    for _ in range(REPEATS):
+    while len(runs) < REPEATS and sum(seconds for seconds, _ in runs) < 20:
         with tempfile.TemporaryDirectory() as folder:
             runs.append(run_command([*COMMAND, "segment", scan, "-o", Path(folder, "out"), *options]))
     return min(runs)
@@ -116,11 +117,15 @@ def start_up(arguments: Namespace, scratch: Path) -> Iterator[Row]:
 
 def beside_best(measure: str, ours: float, peers: list[dict], case: str, *limits: float) -> Row:
     best = min((each for each in peers if each["case"] == case), key=lambda each: each["error"])
-    return Row(f"{case}, {measure}", ours, f"{best['error']:.3g} ({best['peer']})", ours, *limits)
+    peer = f"{best['error']:.3g} ({best['peer']})"
+    return Row(f"{case}, {measure}", ours, peer, ours, *(limits or (best["error"],)))
 
 
 def print_peers(title: str, peers: list[dict]) -> None:
-    rows = [(each["case"], each["peer"], each["error"], described(each["settings"])) for each in peers]
+    rows = []
+    for each in peers:
+        error = "failed" if each["error"] == 100 else each["error"]  # DIPY labels nothing once a class runs empty
+        rows.append((each["case"], each["peer"], error, described(each["settings"])))
     print_table(("Scan", "Peer", "Error", "Settings"), rows, title)
 
 
@@ -129,7 +134,9 @@ def brain_accuracy(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     print_peers("Peers on brains: % mislabelled", peers)
     for case, limits in zip(cases.brains(arguments.data), ((3.2, 2.8), (5.2, 4.5)), strict=True):
         labels = segment(case.scan, case.spacing, settings=BRAIN, mask=case.mask).labels
-        yield beside_best("% mislabelled", case.mislabelled(labels), peers, case.name, *limits)
+        yield beside_best(
+            "% mislabelled", case.mislabelled(labels), peers, case.name, *(limits if arguments.data else ())
+        )
 
 
 def casting_accuracy(arguments: Namespace, scratch: Path) -> Iterator[Row]:
