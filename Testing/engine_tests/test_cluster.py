@@ -9,7 +9,7 @@ import pytest
 from distributed import LocalCluster
 from scan_files import ball, command, record_in, rows_in, save, succeed, wait_for
 
-from HMRFLevelSetLogic import pipeline
+from HMRFLevelSetLogic.run import blocks
 
 OPTIONS = ("--classes", 2, "--save", "labels,fractions")
 
@@ -39,7 +39,7 @@ def run_and_kill_a_busy_worker(cluster, task, *words):
 
 
 def test_blocks_survive_the_loss_of_a_worker(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "BLOCK_VOXELS", 30_000)
+    monkeypatch.setattr(blocks, "BLOCK_VOXELS", 30_000)
     words = ("segment", save(tmp_path / "scan.nii.gz", ball((30, 30, 150), radius=13)[0]), *OPTIONS)
     succeed(*words, "-o", tmp_path / "local")
     run_and_kill_a_busy_worker(cluster, "finish", *words, "-o", tmp_path / "remote")

@@ -6,10 +6,11 @@ import pytest
 import tifffile
 from scan_files import ball, command, record_in, rows_in, save, succeed, voxels_in
 
-from HMRFLevelSetLogic import InputError, limits, memory, pipeline
+from HMRFLevelSetLogic import InputError, limits, memory
 from HMRFLevelSetLogic.files.ome_zarr import write_ome_zarr
 from HMRFLevelSetLogic.files.read import read_volume
 from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.run import blocks
 
 SCAN = ball((24, 26, 90), radius=10)[0]  # two blocks, which meet in the middle of the ball
 SCAN[10:14, 11:15, 43:47] -= 1000  # a pore
@@ -19,7 +20,7 @@ STREAMED = ("--memory", "2GB")
 
 @pytest.fixture(autouse=True)
 def small_blocks_and_a_scan_over_the_budget(monkeypatch):
-    monkeypatch.setattr(pipeline, "BLOCK_VOXELS", 30_000)
+    monkeypatch.setattr(blocks, "BLOCK_VOXELS", 30_000)
     monkeypatch.setattr(limits, "memory_needed", lambda *_: 2 * 10**9)
     monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
 
