@@ -12,7 +12,7 @@ import numpy as np
 import slicer
 import vtk
 
-from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic import Settings, phantoms
 
 from ..slicer_tests.slicer_host import Host
 from .cases import engine
@@ -30,15 +30,14 @@ def scans(data: Path | None, large: bool) -> Iterator[tuple[str, np.ndarray, Any
         yield *large_ct(data), Settings.preset("ct-body")
 
 
-def in_background(start: Callable[[], Any]) -> tuple[float, float]:
-    """The seconds until the job is over, and the longest stretch for which the main thread was busy."""
+def in_background(start: Callable[[], Any]) -> tuple[float, float, Any]:
+    """The seconds until the job is over, the longest stretch for which the main thread was busy, and the result."""
     begun = time.perf_counter()
     longest, job = timed(start)
     while job.running:
         longest = max(longest, timed(slicer.app.processEvents)[0])
         time.sleep(0.01)
-    job.wait()
-    return time.perf_counter() - begun, longest
+    return time.perf_counter() - begun, longest, job.wait()
 
 
 def cancelling(host: Host, job: Any) -> float:
@@ -54,25 +53,24 @@ def snapping(host: Host, volume: Any, segmentation: Any) -> tuple[float, float]:
     editor.setSourceVolumeNode(volume)
     editor.setCurrentSegmentID(segmentation.GetSegmentation().GetSegmentIDs()[-1])
     effect = editor._activate("Snap to image")
-    return in_background(lambda: (effect.onApply(), effect.job)[1])
+    return in_background(lambda: (effect.onApply(), effect.job)[1])[:2]
 
 
 def measure(host: Host, name: str, scan: np.ndarray, spacing: Any, settings: Settings) -> list[object]:
-    def through_api() -> object:
-        result = segment(scan, spacing, settings=settings)
-        return result.labels, result.bias is None or result.corrected
-
     slicer.mrmlScene.Clear()
     logic = sys.modules["HMRFLevelSet"].HMRFLevelSetLogic()
     volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "scan")
     volume.SetSpacing(*spacing[::-1])
     slicer.util.updateVolumeFromArray(volume, scan)
-    repeats = 3 if scan.size < 2e7 else 1
-    api = timed(through_api, repeats)[0]
-    blocking, outputs = timed(lambda: logic.run(volume, settings), repeats)
-    background, pause = in_background(lambda: logic.start(volume, settings))
-    snap = snapping(host, volume, outputs.segmentation)
-    return [name, api, blocking / api, background / api, pause, cancelling(host, logic.start(volume, settings)), *snap]
+    if scan.size < 1e6:
+        logic.run(volume, settings)  # imports the engine
+    blocking, first = timed(lambda: logic.run(volume, settings))
+    background, pause, second = in_background(lambda: logic.start(volume, settings))
+    # The API's own time within each run, so that a change in the machine's load between runs does not count.
+    api = [sum(outputs.record["timings"].values()) for outputs in (first, second)]
+    snap = snapping(host, volume, first.segmentation)
+    cancel = cancelling(host, logic.start(volume, settings))
+    return [name, api[0], blocking / api[0], background / api[1], pause, cancel, *snap]
 
 
 def main() -> None:
