@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .levelset.evolution import NOISE_POWER
+from .levelset.evolution import NOISE_POWER, least_length_weight
 from .model.fitting import POTTS, Fitter
 from .settings import Settings
 
 
-def resolved(fitter: Fitter, count: int, noise: float) -> Settings:
+def resolved(fitter: Fitter, count: int, noise: float, blur: tuple[float, ...]) -> Settings:
     """The settings with every default filled in. `noise` is relative to the weakest contrast."""
     settings, scan = fitter.settings, fitter.survey.scan
     bias = fitter.shading
@@ -29,7 +29,9 @@ def resolved(fitter: Fitter, count: int, noise: float) -> Settings:
     }
     if settings.models_mixing and settings.start in ("hmrf", "labels"):
         defaults |= {
-            "length_weight": (0.47 + 0.42 * reach) * (max(noise, 0.02) / 0.2) ** NOISE_POWER,
+            "length_weight": max(
+                (0.47 + 0.42 * reach) * (max(noise, 0.02) / 0.2) ** NOISE_POWER, least_length_weight(blur)
+            ),
             # Noise that rivals the contrast makes whole blobs, which only a plain length term removes.
             "keep_curvature": (1 - 0.004 / reach**2) * min(max(1.5 - 1.25 * noise, 0.4), 1),
             "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),

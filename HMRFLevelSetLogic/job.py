@@ -30,6 +30,11 @@ class Job:
     seed_labels: np.ndarray  # the engine's label for each value of the seeds, or 0
     start_labels: np.ndarray  # the same for the start
 
+    @property
+    def contrast(self) -> float:
+        """The weakest step that the scan itself has to show. With priors, two classes may have none between them."""
+        return max(self.model.mixture.contrast, 4 * self.noise if self.scan.priors else 0)
+
 
 class BlockData:
     """A region of the scan on a lattice: flat arrays, channels first."""
@@ -58,6 +63,14 @@ class BlockData:
             return None
         painted = read_labels(self.job.scan.seeds, self.region, "the seeds")
         return self.lattice.flatten(self.job.seed_labels[painted]) * self.lattice.usable
+
+    def within_classes(self) -> np.ndarray:
+        """The values without what is far beyond every class, such as metal, whose blur would push boundaries away."""
+        mixture = self.job.model.mixture
+        margin = 3 * self.job.noise + 0.1 * self.job.contrast
+        return np.clip(
+            self.values, mixture.means.min(axis=0)[:, None] - margin, mixture.means.max(axis=0)[:, None] + margin
+        )
 
     def with_seeds(self, labels: np.ndarray) -> np.ndarray:
         if self.seeds is not None:

@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+_ONE_THREAD = 250_000  # multiplications up to which OpenBLAS stays on one thread
+
 
 class Lattice:
     """The usable voxels of a block, inside a frame of unusable ones. Nothing flows to or from an unusable voxel.
@@ -84,6 +86,10 @@ class Lattice:
                 values = np.multiply(grown, usable, out=grown)
         return values
 
+    def box_range(self, labels: np.ndarray, radii: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest label in a box round each usable voxel."""
+        return ~self.box_maximum(~labels * self.usable, radii), self.box_maximum(labels, radii)
+
     def neighbours(self, voxels: np.ndarray) -> np.ndarray:
         """The face neighbours of these voxels: for each axis, the next and then the previous."""
         return voxels + np.array([sign * step for step in self.steps for sign in (1, -1)])[:, None]
@@ -108,7 +114,16 @@ def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def separable(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """Applies one matrix along each of the last three axes."""
-    z, y, x = matrices
-    planes = (z @ values.reshape(*values.shape[:-2], -1)).reshape(*values.shape[:-3], len(z), *values.shape[-2:])
-    return y @ planes @ x.T
+    """Applies one matrix along each of the last three axes.
+
+    Each product is kept small, so that BLAS starts no threads of its own. Beside ours, they cost tenfold.
+    """
+    for axis, matrix in enumerate(matrices, -3):
+        lines = np.moveaxis(values, axis, -1)
+        rows = lines.reshape(-1, lines.shape[-1])
+        result = np.empty((len(rows), len(matrix)), np.result_type(values, matrix))
+        at_once, transposed = max(_ONE_THREAD // matrix.size, 2), np.ascontiguousarray(matrix.T)
+        for first in range(0, len(rows), at_once):
+            np.matmul(rows[first : first + at_once], transposed, out=result[first : first + at_once])
+        values = np.moveaxis(result.reshape(*lines.shape[:-1], len(matrix)), -1, axis)
+    return values

@@ -14,8 +14,8 @@ from .hmrf.em import Fit
 from .job import Job
 from .model.fitting import Fitter
 from .model.mixture import cheapest
-from .model.update import Fitting, Model
-from .prepare.blur import measure_blur
+from .model.update import Fitting
+from .hmrf.blur import measure_blur
 from .prepare.noise import class_noise
 from .prepare.scan import Scan
 from .prepare.survey import Survey, survey
@@ -47,44 +47,38 @@ def make_plan(
     classes = choose_classes(fitter, count, names, runner)
     fitter = replace(fitter, fitting=replace(fitter.fitting, fixed_means=settings.anatomy == "ct-body"))
     sample, fit = fitter.survey.sample, None
+    # A start of the user's says where to begin, but the noise and the contrast are still judged from clusters.
+    mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(len(classes.mixture))
+    from_clusters = classes.by_brightness and not settings.means and not fitter.fitting.ranks
     if settings.start in (None, "hmrf"):
         runner.report(0.05, "Fitting the classes")
         fitter = replace(fitter, report=on_energy)
-        fit = fitter.fit(classes.mixture if fitter.fitting.fixed_means else fitter.with_components(classes.mixture))
+        fit = fitter.fine(fitter.coarse(mixture, from_clusters))
         model, labels = fit.model, fit.labels
     else:
-        model = _clustered_model(fitter, classes)
+        model = fitter.unshaded(mixture, sample)[0]
+        if model.field is not None and fitter.fitting.degree:
+            model = fitter.coarse(mixture, from_clusters)
+            model = replace(model, mixture=fitter.clustered(len(mixture), model)) if from_clusters else model
         labels = cheapest(model.mixture.costs(model.corrected(sample.mean, sample), 1))
     noise = class_noise(sample, labels)
     fitting = fitter.fitting
     if classes.seeds:
         model, fitting = held_to_seeds(model, classes, sample, noise), replace(fitting, fixed_means=True)
 
-    contrast = model.mixture.contrast
-    blur = (0.0,) * len(sample.lattice.axes)
+    scan, axes = replace(fitter.survey.scan, start=classes.start), len(sample.lattice.axes)
+    job = Job(scan, settings, model, sample.nodes, noise, (0.0,) * axes, *classes.engine_labels(model.mixture))
+    relative_noise = float(noise / np.hypot(job.contrast, noise / 4))
+    job = replace(job, settings=resolved(fitter, len(classes.identities), relative_noise, job.blur))
     if settings.blur is not None:
-        blur = tuple(sample.lattice.isotropic(settings.blur**2))
+        job = replace(job, blur=tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf))
     elif settings.mixed_voxels and (settings.models_mixing or fit):
-        blur = measure_blur(fitter.survey, contrast)
-    settings = resolved(fitter, len(classes.identities), noise / np.hypot(contrast, noise / 4))
-    if classes.start is not None and not classes.seeds:
-        model = replace(model, mixture=classes.mixture)  # the constants come from the start's own regions
-    scan = replace(fitter.survey.scan, start=classes.start)
-    job = Job(scan, settings, model, sample.nodes, noise, blur, *classes.engine_labels(model.mixture))
+        job = replace(job, blur=measure_blur(job, fitter.survey, runner))
+    job = replace(job, settings=resolved(fitter, len(classes.identities), relative_noise, job.blur))
+    if classes.start is not None and not classes.seeds:  # the constants come from the start's own regions
+        start_labels = classes.engine_labels(classes.mixture)[1]
+        job = replace(job, model=replace(model, mixture=classes.mixture), start_labels=start_labels)
     return Plan(job, fitter.survey, classes, fitting, fit)
-
-
-def _clustered_model(fitter: Fitter, classes: Classes) -> Model:
-    """Without stage one: clusters, and the field's trend. The noise and the contrast are judged from them."""
-    count = len(classes.mixture)
-    mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(count)
-    if fitter.shading == "none" or not fitter.fitting.degree:
-        return fitter.unshaded(mixture, fitter.survey.sample)[0]
-    # Under strong shading, plain clusters put whole objects in the wrong class, and the field then agrees with them.
-    model = fitter.detrended(mixture)
-    if classes.by_brightness and not fitter.settings.means and not fitter.fitting.ranks:
-        return replace(model, mixture=fitter.clustered(count, model))
-    return model
 
 
 def _with_start(settings: Settings, scan: Scan) -> Settings:

@@ -196,8 +196,9 @@ class Settings:
 
     @property
     def models_mixing(self) -> bool:
-        """Whether our additions run: the fit to pure voxels and the blurred data term. If not, the papers' do."""
-        return self.method == "hmrf" or self.method == "two-stage" and self.mixed_voxels
+        """Whether a boundary voxel is fitted as a blurred mix, which takes a narrow band round a boundary nearby."""
+        near = self.start != "box" and self.band_width != 0
+        return self.method == "hmrf" or self.method == "two-stage" and self.mixed_voxels and near
 
     def changed(self) -> dict[str, Any]:
         """The values that differ from the defaults."""

@@ -100,6 +100,9 @@ def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     flat = np.ones(len(gaps) + 1, np.float32)
     for label, gap in enumerate(gaps, 1):
         if len(own := few[few_labels == label]):
-            flat[label] = np.partition(own, rank := int(_FLATTEST * len(own)))[rank] + (gap / 30) ** 2
+            ranks = [int(share * len(own)) for share in (_FLATTEST / 6, _FLATTEST)]
+            flattest, usual = np.partition(own, ranks)[ranks]
+            # Noise alone keeps the two within a factor of three. Beyond that, the class has few pure voxels.
+            flat[label] = min(3 * flattest, usual) + (gap / 30) ** 2
     excess = np.clip(structure / pick(flat, labels) / 2, 0, 100)
-    return (0.01 + sample.complete).astype(np.float32) / np.square(1 + np.square(excess))
+    return sample.trust / np.square(1 + np.square(excess))

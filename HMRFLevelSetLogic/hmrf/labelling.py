@@ -73,7 +73,7 @@ def _has_rims(job: Job) -> bool:
 
 def _denoised(data: BlockData) -> np.ndarray:
     job = data.job
-    return denoise(data.values, data.lattice, job.noise * job.settings.denoising, job.model.mixture.contrast)
+    return denoise(data.values, data.lattice, job.noise * job.settings.denoising, job.contrast)
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -85,4 +85,4 @@ def _shared_sd(job: Job) -> float | None:
     """The noise that denoising leaves, and a little for what the model leaves out."""
     if not job.settings.mixed_voxels:
         return None
-    return float(np.hypot(job.noise / (1 + job.settings.denoising), 0.08 * job.model.mixture.contrast))
+    return float(np.hypot(job.noise / (1 + job.settings.denoising), 0.08 * job.contrast))

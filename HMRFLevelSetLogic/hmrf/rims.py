@@ -21,8 +21,7 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
         return np.zeros(0, int), np.zeros(0, np.uint8)
     variances = [max(variance, 0.1) for variance in data.job.blur]
     radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
-    brightest = lattice.box_maximum(labels, radii)
-    darkest = ~lattice.box_maximum(~labels * lattice.usable, radii)
+    darkest, brightest = lattice.box_range(labels, radii)
     voxels = np.flatnonzero((darkest < labels) & (labels < brightest))
     own, dark, bright = (pick(each, voxels) for each in (labels, darkest, brightest))
     level, low, high = (mixture.levels[:, each] for each in (own, dark, bright))
@@ -34,7 +33,7 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     around = lattice.neighbours(voxels)
     around = pick(values, np.where(pick(lattice.usable, around), around, voxels))
     widths = np.float32(np.pi / 2) * (np.array(variances, np.float32) + np.float32(0.5))
-    slope = widths @ np.square(around[:, ::2] - around[:, 1::2]).sum(axis=0)
+    slope = np.einsum("a,can->n", widths, np.square(around[:, ::2] - around[:, 1::2]))
     too_flat = slope < height * np.square(2.2 * np.clip(position * (1 - position), 0, None))
     # With several channels, a class may lie beside the line from dark to bright, and is then no mix of them.
     aside = np.square(here - low - position * step).sum(axis=0) > np.square(here - level).sum(axis=0) + 1e-3 * height

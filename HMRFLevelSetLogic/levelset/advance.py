@@ -40,13 +40,12 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
     evolution = Evolution(data, energy, front)
     for step in range(steps if len(band) else 0):
         taken += 1
+        moved, tolerance = evolution.step(), settings.tolerance or 0
         # The first step from rest is short, whatever is to come.
-        if settled := evolution.step() <= (settings.tolerance or 0) and step > 0:
+        if settled := step > 0 and tolerance > 0 and moved <= max(tolerance, energy.precision()):
             break
     front = front.painted()
-    # A boundary that has run to the edge of its band has stopped there, not settled.
-    at_edge = ~band.linked.all(axis=0) & ((front.phi > 0) != band.inside)
-    settled &= not settings.band_width or np.count_nonzero(at_edge) <= 0.02 * len(band)
+    settled = settled and not evolution.held_back()
     told = report(data, block, front, energy.assess(front), evolution.regularisation()) if reports else None
     return State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered), told
 

@@ -44,17 +44,31 @@ class BlurredFit(DataTerm):
 
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
-        job, means = data.job, data.job.model.mixture.means
+        job = data.job
         self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.15))
-        # What is far brighter or darker than any class, such as metal, must not push boundaries through the blur.
-        margin = 3 * job.noise + 0.1 * job.model.mixture.contrast
-        self._values = np.clip(data.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)
+        self._values = data.within_classes()
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
         self._twice = [2 * variance for variance in job.blur]
         self._target = pick(data.lattice.blur(self._values.copy(), job.blur), band.voxels)
         self._base = pick(self.levels, band.front(self.contrast).base())
-        self._direction = self.step / self.contrast**2
+        self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
+        passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in job.blur)  # of white noise, by the blur
+        self._noise_misfit = passed * job.noise**2 * float(np.square(self._direction).sum()) / max(len(band), 1)
         self._prior, self._misfit = self.prior_force(), np.zeros(len(band), F)
+
+    def _stronger_nearby(self) -> np.ndarray:
+        """The squared excess of the largest step near each node over its own.
+
+        The least misfit of a strong edge would outweigh a faint boundary beside it, and draw it along as a rim.
+        """
+        lattice, labels = self.data.lattice, self.band.labels
+        if self.levels.shape[1] <= 3:
+            return np.zeros_like(self.contrast)
+        radii = [1 + round(variance**0.5) for variance in self.data.job.blur]
+        darkest, brightest = (
+            pick(self.levels, pick(each, self.band.voxels)) for each in lattice.box_range(labels, radii)
+        )
+        return np.square(np.clip(np.linalg.norm(brightest - darkest, axis=0) - self.contrast, 0, np.inf))
 
     def _regions(self, phi: np.ndarray) -> np.ndarray:
         """Σₖ cₖ Mₖ."""
@@ -69,7 +83,12 @@ class BlurredFit(DataTerm):
     def force(self, phi: np.ndarray) -> np.ndarray:
         residual = self._target - pick(self.data.lattice.blur(self._regions(phi), self._twice), self.band.voxels)
         self._misfit = np.einsum("cn,cn->n", residual, self._direction)
-        return self._misfit + self._prior
+        return np.clip(self._misfit, -2, 2) + self._prior
+
+    def precision(self) -> float:
+        """What noise does not explain of the misfit is the model's own error. Further steps would only fit that."""
+        unexplained = float(np.square(self._misfit).mean()) - self._noise_misfit
+        return 0.3 * math.sqrt(max(unexplained, 0))
 
     def fractions(self, phi: np.ndarray) -> np.ndarray:
         """The occupancy is the smoothest answer and the voxel's own intensity the noisiest. Between them is best."""

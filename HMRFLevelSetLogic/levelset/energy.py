@@ -45,6 +45,10 @@ class DataTerm(ABC):
     def force(self, phi: np.ndarray) -> np.ndarray:
         """At each node; positive where the function's label should grow."""
 
+    def precision(self) -> float:
+        """A movement, in voxels, that is too small to mean anything under this energy."""
+        return 0.0
+
     def fractions(self, phi: np.ndarray) -> np.ndarray:
         """The share of each node's voxel that the function's label fills; not yet clipped to 0 and 1."""
         return self.force(phi) + np.float32(0.5)

@@ -11,6 +11,7 @@ from .energy import DataTerm
 from .geometry import F, Geometry
 
 NOISE_POWER = 1.15  # the length weight grows with this power of noise over contrast
+_HELD = 0.1  # how near the band's outermost layer may come to zero
 _RIPPLE = 12.5  # how fast the length term's force rises on the finest ripple, which bounds a stable step
 
 
@@ -53,10 +54,10 @@ class Evolution:
         self._keep, self._reach = F(settings.keep_curvature or 0), settings.curvature_reach or 1
         self._length, self._distance = F(settings.length_weight or 0), F(settings.distance_weight or 0)
         if settings.time_step is None:
-            self._length = self._length * _relative_noise(data, energy)
+            self._length = _length_weights(data, energy)
             self._rate = F(0.95) / (F(energy.stiffness) + F(_RIPPLE) * self._length)
             # Smoothing that reaches further has slower modes, which momentum speeds up.
-            self._momentum, self._limit = F(min(0.8 * self._reach, 0.75)), 3.0
+            self._momentum, limit = F(min(0.8 * self._reach, 0.75)), 3.0
         else:
             # Equation 28 as printed: on intensities of 0 to 255, and with e₁ − e₂, which is twice our force.
             unit = 2 * energy.contrast**2
@@ -64,7 +65,11 @@ class Evolution:
                 self._length / unit,
                 F(settings.time_step * delta_peak(*self._delta) * 255**2) * unit,
             )
-            self._distance, self._momentum, self._limit = self._distance * F(settings.time_step), F(0), np.inf
+            self._distance, self._momentum, limit = self._distance * F(settings.time_step), F(0), np.inf
+        self._bounds = [
+            np.where(band.outermost & side, F(sign * _HELD), F(-sign * limit))
+            for sign, side in ((1, band.inside), (-1, ~band.inside))
+        ]
 
     def step(self) -> float:
         """One step of equation 28. Returns the RMS change within a voxel of the boundary."""
@@ -87,13 +92,19 @@ class Evolution:
         if self._free is not None:
             velocity *= self._free
         before = np.clip(phi, -1, 1)
-        np.clip(np.add(phi, velocity, out=phi), -self._limit, self._limit, out=phi)
+        phi += velocity
+        np.minimum(np.maximum(phi, self._bounds[0], out=phi), self._bounds[1], out=phi)
 
         # A mean, in place of the RMS, would overlook a small hole that is still opening.
         after = np.clip(phi, -1, 1)
         zone = max(np.count_nonzero(np.abs(after) < 1), np.sqrt(len(phi)))
         after -= before
         return float(np.sqrt(np.square(after, out=after).sum() / zone))
+
+    def held_back(self) -> bool:
+        """Whether the boundary presses against the band's edge, where it has stopped without settling."""
+        band = self._energy.band
+        return bool(np.count_nonzero(band.outermost & (np.abs(self._front.phi) <= F(_HELD))) > 0.02 * len(band))
 
     def regularisation(self) -> np.ndarray:
         """ν δ(φ) |∇φ| + μ p(|∇φ|) at each node (equation 27), in the engine's squared intensities."""
@@ -104,10 +115,17 @@ class Evolution:
         return (length + distance) * (2 * peak) * self._energy.contrast**2
 
 
-def _relative_noise(data: BlockData, energy: DataTerm) -> np.ndarray:
-    """The length weight is set for the weakest boundary. One with more contrast, or more gain, needs less."""
-    contrast = energy.contrast
-    if energy.pins_boundary and data.stretch is not None:
-        contrast = contrast * pick(data.stretch, energy.band.voxels)
-    weakest = F(np.hypot(data.job.model.mixture.contrast, data.job.noise / 4))
-    return np.exp(F(NOISE_POWER) * np.log(np.clip(weakest / contrast, 0, 2)))
+def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
+    """The setting holds for the weakest boundary. One with more contrast, or more gain, needs less."""
+    job, contrast = data.job, energy.contrast
+    weight, least = F(job.settings.length_weight or 0), 0.0
+    if energy.pins_boundary:
+        contrast = contrast if data.stretch is None else contrast * pick(data.stretch, energy.band.voxels)
+        least = min(weight, least_length_weight(job.blur))
+    weakest = F(np.hypot(job.contrast, job.noise / 4))
+    return np.clip(weight * np.exp(F(NOISE_POWER) * np.log(weakest / contrast)), least, 2 * weight)
+
+
+def least_length_weight(blur: tuple[float, ...]) -> float:
+    """No real edge is exactly the model's. Undoing a blur turns the difference into speckle, however low the noise."""
+    return 0.35 * min(sum(blur) / len(blur), 1.5)

@@ -15,7 +15,7 @@ from .report import Report, gathered
 
 # Steps between updates of the model. After stage one it is nearly right, and one early update is enough.
 _FIRST_STEPS, _STEPS, _STEPS_AFTER_STAGE_ONE = 3, 8, 30
-_STEADY = 0.01  # of the contrast: a model that moves less in a round has settled
+_STEADY = 0.015  # of the contrast: a model that moves less in a round has settled
 
 
 class Learned(NamedTuple):
@@ -42,7 +42,8 @@ def learn(
     energies: list[float] = []
     # Far from the object, a free field would explain the object away before the constants could tell it apart.
     holding_field = settings.start in ("box", "labels") and not settings.time_step
-    left, steady = settings.iterations or 0, False
+    left = limit = settings.iterations or 0
+    steady = False
     while left > 0:
         usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
         steps = min(left, _FIRST_STEPS if not energies or settings.time_step else usual)
@@ -51,12 +52,14 @@ def learn(
         done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
             states[i], reports[i] = outcome
-        left -= steps
+        left = min(left - 1, limit - max(state.steps for state in states if state))
         energies.append(sum(report.energy for report in reports if report))
         on_round(max(state.steps for state in states if state), energies[-1])
 
         evidence = gathered([report for report in reports if report], job.model, sample, earlier)
-        model = update(job.model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
+        model = job.model
+        for _ in range(3 if earlier else 1):  # a robust fit takes a few passes, and a round costs far more
+            model = update(model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
         steady = change(job.model, model, sample, evidence) < _STEADY
         if steady and holding_field:
             steady = holding_field = False

@@ -14,14 +14,14 @@ _DIP = 0.6  # two peaks are distinct when the histogram falls to this share of t
 def flatness(sample: Sample, noise: float) -> np.ndarray:
     """Near 1 where a patch shows nothing but noise, and near 0 on an edge."""
     allowed = np.float32(2 * noise**2 + 0.02**2)
-    return (0.05 + sample.complete).astype(np.float32) / (1 + np.square(sample.structure.mean(axis=0) / allowed))
+    return sample.trust / (1 + np.square(sample.structure.mean(axis=0) / allowed))
 
 
 def levelness(sample: Sample, noise: float, contrast: float = 1.0) -> np.ndarray:
     """Near 1 on a plateau and on the crest of a thin wall, and near 0 on an edge."""
     offsets = patch_offsets(sample.nodes.spacing)
     allowed = np.float32(12 * noise**2 / len(offsets) + (SLOPE * contrast) ** 2)
-    return (0.05 + sample.complete).astype(np.float32) / np.square(1 + sample.slope.sum(axis=0) / allowed)
+    return sample.trust / np.square(1 + sample.slope.sum(axis=0) / allowed)
 
 
 def count_peaks(values: np.ndarray, sample: Sample, noise: float) -> int:

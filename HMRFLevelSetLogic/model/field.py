@@ -1,4 +1,4 @@
-"""The bias field, held on the sample's nodes: a polynomial trend plus the papers' kernel estimate."""
+"""The bias field, held on the sample's nodes."""
 
 from __future__ import annotations
 
@@ -6,15 +6,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from ..grid import Region
 from ..lattice import separable
 from ..prepare.sample import Nodes
-
-TERM_SIZE, TERM_DECAY = 0.1, 0.4
-KERNEL_RIDGE = 0.02
-_MOST_LOCAL = 0.12
 
 
 @dataclass(frozen=True)
@@ -93,48 +88,3 @@ def kernel_matrices(nodes: Nodes, width: float) -> list[np.ndarray]:
         matrix = np.exp(-(apart**2) / 2) * (np.abs(apart) <= 4)
         matrices.append((matrix / matrix.sum(axis=1).max()).astype(np.float32))
     return matrices
-
-
-def estimate_shading(
-    pull: np.ndarray, weight: np.ndarray, nodes: Nodes, degree: int, width: float, scatter: float, exact: bool = False
-) -> np.ndarray:
-    """The smooth f that minimises Σ weight (f − pull / weight)² on the node grid.
-
-    `scatter` is the variance of pull / weight at unit weight; terms of the trend that it would drown stay near zero.
-    With degree 0 and `exact`, this is equation 30.
-    """
-    shading = _trend(pull, weight, nodes, degree, scatter)
-    if width:
-        kernels = kernel_matrices(nodes, width)
-        nearby = separable(weight, kernels)
-        nearby += (1e-6 if exact else KERNEL_RIDGE) * nearby.max() + 1e-30  # with no evidence near, the trend stands
-        local = separable(pull - weight * shading, kernels) / nearby
-        # Local shading is slight. Unbounded, it would lift haze to the level of the part, and then feed on it.
-        shading += local if exact else np.clip(local, -_MOST_LOCAL, _MOST_LOCAL)
-    # A polynomial runs wild where nothing holds it.
-    held = shading[weight > 0.05 * np.mean(weight**2) / max(weight.mean(), 1e-30)]
-    if exact or not held.size:
-        return shading
-    margin = 0.15 * np.ptp(held)
-    return np.clip(shading, held.min() - margin, held.max() + margin)
-
-
-def _trend(pull: np.ndarray, weight: np.ndarray, nodes: Nodes, degree: int, scatter: float) -> np.ndarray:
-    bases, products, terms, normal_terms = _polynomials(nodes.shape, degree)
-    size = degree + 1
-    normal = separable(weight.astype(float), products).reshape((size,) * 6)[normal_terms]
-    expected = TERM_SIZE * TERM_DECAY ** (np.sum(terms, axis=0) - 1.0)
-    normal += np.diag(scatter / expected**2 + 1e-9 * normal[0, 0] + 1e-30)
-    coefficients = np.zeros((size,) * 3)
-    coefficients[terms] = np.linalg.solve(normal, separable(pull.astype(float), [each.T for each in bases])[terms])
-    return separable(coefficients, bases).astype(np.float32)
-
-
-@lru_cache(maxsize=16)
-def _polynomials(shape: tuple[int, ...], degree: int) -> tuple[list, list, tuple, tuple]:
-    """Orthonormal Legendre bases and their products along each axis, and the terms of total degree at most `degree`."""
-    powers = np.arange(degree + 1)
-    bases = [legendre.legvander(np.linspace(-1, 1, n), degree) * np.sqrt(2 * powers + 1) * (powers < n) for n in shape]
-    products = [np.einsum("na,nb->abn", basis, basis).reshape(-1, len(basis)) for basis in bases]
-    terms = np.nonzero(np.indices((degree + 1,) * 3).sum(axis=0) <= degree)
-    return bases, products, terms, tuple(index for term in terms for index in (term[:, None], term))

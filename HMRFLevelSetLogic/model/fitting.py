@@ -36,7 +36,7 @@ class Fitter:
         values = sample.mean if mixed else sample.centre
         values = model.corrected(values, sample) if model else values
         weights = levelness(sample, self.survey.noise) if mixed else np.ones(len(sample))
-        return Clustering(values[:, chosen], weights[chosen], 0.5 if mixed and self.settings.anatomy == "none" else 1)
+        return Clustering(values[:, chosen], weights[chosen], mixed and self.settings.anatomy == "none")
 
     def clustered(self, count: int, model: Model | None = None) -> Mixture:
         clustering = self.clustering(model=model)
@@ -46,25 +46,21 @@ class Fitter:
             return Mixture.at(clustering.fuzzy_c_means(count, self.settings.fuzziness))
         return Mixture.at(clustering.kmeans(count))
 
-    def detrended(self, mixture: Mixture) -> Model:
-        """A first model with only the field's trend, on the whole sample's nodes."""
-        model = self.coarse(mixture, replace(self.fitting, clustering=False))
-        return replace(model, field=model.field and model.field.moved_to(self.survey.sample.nodes))
-
-    def with_components(self, mixture: Mixture) -> Mixture:
+    def with_components(self, model: Model) -> Model:
         """Splits each class into the Gaussians of equation 16, by k-means within it."""
         if self.settings.gaussians == 1:
-            return mixture
-        labels = cheapest(mixture.costs(self.survey.sample.mean, 1))
+            return model
+        sample, mixture = self.survey.sample, model.mixture
+        labels = cheapest(mixture.costs(model.corrected(sample.mean, sample), 1))
         means, classes = [], []
         for k, own in enumerate(mixture.classes):
             parts = mixture.means[k : k + 1]
-            if (labels == k + 1).any():
-                clustering = self.clustering(labels == k + 1)
+            if (sample.trust[labels == k + 1] > 0).any():
+                clustering = self.clustering(labels == k + 1, model)
                 parts = clustering.kmeans(min(self.settings.gaussians, len(clustering)))
             means += list(parts)
             classes += [own] * len(parts)
-        return Mixture.at(np.array(means), np.array(classes))
+        return replace(model, mixture=Mixture.at(np.array(means), np.array(classes)))
 
     def count_classes(self) -> int:
         """Counts the histogram's peaks, removes the shading that so many classes reveal, and counts again."""
@@ -74,7 +70,7 @@ class Fitter:
             tried.add(wanted)
             if len(self.clustering()) < wanted:
                 break
-            count = count_peaks(self.detrended(self.clustered(wanted)).corrected(sample.mean, sample), sample, noise)
+            count = count_peaks(self.coarse(self.clustered(wanted)).corrected(sample.mean, sample), sample, noise)
         return min(count, MAX_CLASSES)
 
     def unshaded(self, mixture: Mixture, sample: Sample) -> list[Model]:
@@ -88,8 +84,9 @@ class Fitter:
         zero = -np.divide(self.survey.scan.shift, self.survey.scan.scale)
         darkest, span = mixture.means.min(axis=0), np.ptp(mixture.means, axis=0)
         negative = darkest < zero - span / 4
-        origin = np.clip(np.where(negative, darkest - span / 2, zero), -20, None)
-        fields = [Field.flat(sample.nodes, 1, -origin)]
+        origin = np.where(negative, darkest - span / 2, zero)
+        unit = max(float(np.max(darkest + span - origin)), 1)  # so that a unit of shading is at most the whole range
+        fields = [Field.flat(sample.nodes, 1 / unit, -origin / unit)]
         if self.shading == "additive":
             fields = [Field.flat(sample.nodes, 0, np.ones_like(zero))]
         has_air = self.settings.anatomy == "none" and not self.fitting.clustering
@@ -97,25 +94,41 @@ class Fitter:
             fields.append(Field.flat(sample.nodes, 1, -darkest))
         return [Model(mixture, field) for field in fields]
 
-    def coarse(self, mixture: Mixture, fitting: Fitting) -> Model:
-        """EM on few nodes: first with a stiff field and wide classes, which cannot lock on to the wrong thing."""
+    def coarse(self, mixture: Mixture, from_clusters: bool = False) -> Model:
+        """A first model with only the field's trend, by EM on few nodes.
+
+        Under strong shading, clusters of the raw intensities can be the wrong ones. So a mixture `from_clusters` gives
+        way to the clusters of the corrected intensities, if those differ.
+        """
         sizes = np.bincount(cheapest(mixture.costs(self.survey.sample.mean, 1)))[1:] / len(self.survey.sample)
         sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
-        stiff = replace(fitting, degree=min(fitting.degree, 2), width=0, robust=False)
-        fits = [
-            em.fit(
-                em.fit(model, sample, self._em(stiff), 0.01).model, sample, self._em(replace(fitting, width=0)), 0.004
-            )
-            for model in self.unshaded(mixture, sample)
-        ]
+        usual, *others = (self._stiff_then_supple(model, sample) for model in self.unshaded(mixture, sample))
         # The other origin must explain the scan clearly better.
-        spreads = [fit.model.mixture.sizes @ np.log(fit.model.mixture.sds).mean(axis=1) for fit in fits]
-        return fits[int(spreads[-1] < spreads[0] - 0.05)].model
+        model = next((each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean()), usual)
+        if (
+            from_clusters
+            and model.field is not None
+            and len(clustering := self.clustering(model=model)) >= len(mixture)
+        ):
+            again = Mixture.at(clustering.kmeans(len(mixture)))
+            if np.any(np.linalg.norm(again.means - model.mixture.ordered().means, axis=1) > again.gaps / 3):
+                return self._stiff_then_supple(replace(model, mixture=again), sample)
+        return model
 
-    def fit(self, mixture: Mixture) -> em.Fit:
+    def _stiff_then_supple(self, model: Model, sample: Sample) -> Model:
+        """First with a stiff field and wide classes, which cannot lock on to the wrong thing."""
+        supple = replace(self._fitting_in_em, width=0)
+        model = em.fit(model, sample, self._em(replace(supple, degree=min(supple.degree, 2), robust=False)), 0.01).model
+        model = em.fit(model, sample, self._em(supple), 0.004).model
+        return replace(model, field=model.field and model.field.moved_to(self.survey.sample.nodes))
+
+    def fine(self, model: Model) -> em.Fit:
+        return em.fit(self.with_components(model), self.survey.sample, self._em(self._fitting_in_em))
+
+    @property
+    def _fitting_in_em(self) -> Fitting:
         fitting = self.fitting if self.settings.field_in_em else replace(self.fitting, degree=0, width=0)
-        fitting = replace(fitting, clustering=False, robust=self.settings.mixed_voxels)
-        return em.fit(self.coarse(mixture, fitting), self.survey.sample, self._em(fitting))
+        return replace(fitting, clustering=False, robust=self.settings.mixed_voxels)
 
     def _em(self, fitting: Fitting) -> em.EmSettings:
         settings = self.settings

@@ -10,14 +10,15 @@ _CELLS = 192
 class Clustering:
     """Ward's merging of a histogram's cells, which gives a start for every number of clusters at once.
 
-    `values` is channels × points. A `temper` below 1 flattens the histogram, so that a vast background is not split
+    `values` is channels × points. A `tempered` histogram counts full cells by their square root, so that a vast background is not split
     while a small class goes without.
     """
 
-    def __init__(self, values: np.ndarray, weights: np.ndarray, temper: float = 1.0) -> None:
-        mean = values.mean(axis=1, keepdims=True)
-        directions = np.linalg.eigh(np.atleast_2d(np.cov(values, bias=True)))[1][:, ::-1].T
-        scores = (directions @ (values - mean))[:2] if len(values) > 1 else values
+    def __init__(self, values: np.ndarray, weights: np.ndarray, tempered: bool = False) -> None:
+        values, weights = values[:, weights > 0], weights[weights > 0]
+        scores = values
+        if len(values) > 1:  # the cells lie along the two principal axes
+            scores = np.einsum("cd,cn->dn", np.linalg.eigh(np.cov(values, bias=True))[1][:, -2:], values)
         side = round(_CELLS ** (1 / len(scores)))
         spans = np.ptp(scores, axis=1, keepdims=True) + 1e-12
         cells = np.ravel_multi_index(
@@ -27,7 +28,9 @@ class Clustering:
         totals = np.bincount(cells, weights)
         filled = totals > 0
         self.points = np.array([np.bincount(cells, weights * each)[filled] for each in values]).T / totals[filled, None]
-        self.weights = totals[filled] ** temper
+        self.weights = totals[filled]
+        if tempered:
+            self.weights /= np.sqrt(self.weights + 0.002 * totals.sum())
         self._starts = _ward(self.points, self.weights)
 
     def __len__(self) -> int:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..prepare.sample import Sample
-from .field import Field, estimate_shading
+from .field import Field
 from .mixture import Mixture
+from .shading import fit_trend, local_shading, tamed
 
 _OUTLIER = 3.5  # deviations from its mean at which a node's weight has fallen to a quarter
 _CONSISTENCY = 1.31  # restores the variance of a Gaussian under those weights
@@ -63,7 +64,7 @@ def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -
     if not fitting.fixed_means:
         pull, hold = np.einsum("ckn,ckn->ck", trust, errors), trust.sum(axis=-1)
         if field is not None and field.variance is not None:
-            unsure = sample.off_grid(field.variance) @ weights.T * np.float32(field.gain)
+            unsure = np.einsum("cn,kn->ck", sample.off_grid(field.variance), weights) * np.float32(field.gain)
             pull, hold = pull - unsure * field.response(mixture.means).T, hold + unsure
         shift = pull / (hold + np.float32(1e-20))
     errors = errors - shift[:, :, None]
@@ -77,31 +78,28 @@ def update(model: Model, sample: Sample, evidence: Evidence, fitting: Fitting) -
 
 
 def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Evidence, fitting: Fitting) -> Model:
-    weights, values = evidence
-    grids = []
-    channels = zip(values, mixture.means.T, mixture.sds.T**2, field.response(mixture.means).T, strict=True)
-    for observed, means, variances, response in channels:
+    grids, means = [], mixture.means.copy()
+    for channel, response in enumerate(field.response(mixture.means).T):
+        variances, weights = mixture.sds[:, channel] ** 2, evidence.weights
         shares = weights.sum(axis=1) * response**2 + 1e-30
-        # A class that varies in itself, as grey matter does, says less about the field than an even one.
-        trust = 1 / (variances + variances.min() / 10) if fitting.robust else np.ones_like(variances)
-        trust /= np.average(trust, weights=shares)
-        # Equation 30's I J⁽¹⁾ and J⁽²⁾, for b − 1. Bright classes weigh most: air says nothing about gain.
-        pull = np.einsum("k,kn->n", response * trust, weights * (observed - means[:, None]))
-        weight = np.einsum("k,kn->n", response**2 * trust, weights)
+        if fitting.robust:  # a class that varies in itself, as grey matter does, says less about the field
+            trust = 1 / (variances + variances.min() / 10)
+            weights = weights * (trust / np.average(trust, weights=shares))[:, None]
         scatter = _CORRELATION * float(np.average(variances, weights=shares))
-        shading = estimate_shading(
-            *map(sample.on_grid, (pull, weight)),
-            sample.nodes,
-            fitting.degree,
-            fitting.width,
-            scatter,
-            fitting.clustering,
-        )
-        grids.append(np.clip(shading, -0.7, 2))
+        weights, misfits = sample.on_grid(weights), sample.on_grid(evidence.values[channel] - means[:, channel, None])
+        free = bool(fitting.degree) and not fitting.fixed_means
+        shading, shifts = fit_trend(weights, misfits, response, fitting.degree, scatter, free)
+        means[:, channel] += shifts
+        # Equation 30's J⁽²⁾, and I J⁽¹⁾ less what is explained. Bright classes weigh most: air says nothing about gain.
+        weight = np.einsum("k,kzyx->zyx", response**2, weights)
+        if fitting.width:
+            pull = np.einsum("k,kzyx->zyx", response, weights * (misfits - shifts[:, None, None, None]))
+            shading += local_shading(pull - weight * shading, weight, sample.nodes, fitting.width, fitting.clustering)
+        grids.append(np.clip(shading if fitting.clustering else tamed(shading, weight), -0.7, 2))
     # The field's level and the means trade off exactly. Give the level to the means.
     shading = np.array(grids)
     level = sample.off_grid(shading).mean(axis=1)
-    means = mixture.means + level * field.response(mixture.means)
+    means += level * field.response(mixture.means)
     level = level[:, None, None, None]
     field = Field(field.nodes, (shading - level) / field.stretch(level), field.gain, field.lift)
     return Model(replace(mixture, means=means), field.through_kernel(fitting.width) if fitting.clustering else field)
@@ -125,4 +123,6 @@ def change(before: Model, after: Model, sample: Sample, evidence: Evidence) -> f
         shading = sample.off_grid(after.field.effective - before.field.effective)[:, None]
         moved = moved + after.field.response(mixture.means).T[:, :, None] * shading
     squares = (np.square(moved).sum(axis=0) * weights).sum(axis=1) / (weights.sum(axis=1) + np.float32(1e-20))
-    return float(np.max(np.sqrt(squares) / np.maximum(mixture.gaps, mixture.contrast)))
+    return float(
+        np.max(np.sqrt(squares) / np.maximum(np.maximum(mixture.gaps, mixture.contrast), 4 * mixture.sds.max(axis=1)))
+    )

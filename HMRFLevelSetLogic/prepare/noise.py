@@ -32,11 +32,12 @@ def class_noise(sample: Sample, labels: np.ndarray) -> float:
     chosen = chosen[:: len(chosen) // (2 * _MOST) + 1]
     structure, roughness = (each[:, chosen].mean(axis=0) for each in (sample.structure, sample.roughness))
     variances, factors = [], []
-    for label in np.unique(labels[chosen]):
+    counts = np.bincount(labels[chosen])
+    for label in np.flatnonzero(counts >= min(200, counts.max())):
         own = labels[chosen] == label
         flat = own & (structure <= np.quantile(structure[own], 0.3))
         variances.append(_variance(roughness[flat], rough, 0.5))
-        if variances[-1] > 0 and own.sum() > 100:
+        if variances[-1] > 0:
             factors.append(_variance(structure[own], smooth, 0.05) / variances[-1])
     # The median, since a class without an interior shows its edges as noise.
     return float(np.sqrt(np.median(variances) * np.clip(min(factors, default=1) / _ANATOMY, 1, 9)))

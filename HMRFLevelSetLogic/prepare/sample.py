@@ -82,10 +82,16 @@ class Sample:
         """Each node's flat index on the node grid."""
         return np.flatnonzero(self.usable)
 
+    @cached_property
+    def trust(self) -> np.ndarray:
+        """How much a node counts in the fit: little where the mask cuts its patch, and nothing outside the range."""
+        return np.float32(0.02 + self.complete) * (np.abs(self.mean - 0.5).max(axis=0) < 1)
+
     def on_grid(self, values: np.ndarray) -> np.ndarray:
-        grid = np.zeros(self.usable.size, values.dtype)
-        grid[self.places] = values
-        return grid.reshape(self.usable.shape)
+        grid = np.zeros((*values.shape[:-1], self.usable.size), values.dtype)
+        for row in np.ndindex(values.shape[:-1]):
+            grid[row][self.places] = values[row]
+        return grid.reshape(*values.shape[:-1], *self.usable.shape)
 
     def off_grid(self, grid: np.ndarray) -> np.ndarray:
         return pick(grid.reshape(*grid.shape[:-3], -1), self.places)
