@@ -87,7 +87,7 @@ class BlurredFit(DataTerm):
 
     def precision(self) -> float:
         """What noise does not explain of the misfit is the model's own error. Further steps would only fit that."""
-        unexplained = float(np.square(self._misfit).mean()) - self._noise_misfit
+        unexplained = float(np.square(self._misfit).mean()) - 1.4 * self._noise_misfit  # the noise is an estimate
         return 0.3 * math.sqrt(max(unexplained, 0))
 
     def fractions(self, phi: np.ndarray) -> np.ndarray:
