@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Lattice:
         self.steps = [math.prod(self.shape[axis + 1 :]) for axis in self.axes]
         self._inner = _within_frame(spacing)
         self.usable = self.flatten(usable)
+        self._rates: dict[tuple[int, int], tuple[float, np.ndarray]] = {}  # the last used
 
     def flatten(self, values: np.ndarray) -> np.ndarray:
         """A flat copy with a frame of zeros. Leading axes are kept."""
@@ -40,26 +41,32 @@ class Lattice:
         z, y, x = (np.arange(at.start, at.stop, at.step) + (axis in self.axes) for axis, at in enumerate(region))
         return ((z[:, None, None] * self.shape[1] + y[:, None]) * self.shape[2] + x).ravel()
 
-    @cached_property
-    def _open_faces(self) -> list[np.ndarray]:
-        return [(self.usable[step:] & self.usable[:-step]).astype(np.float32) for step in self.steps]
-
     def blur(self, values: np.ndarray, variances: Sequence[float], stride: float = 0.5) -> np.ndarray:
         """Gaussian blur in place, as steps of diffusion. `variances` are in squared voxels along each of `axes`.
 
         A step adds a variance of at most `stride`. Above 0.5 it inverts the finest detail; 2/3 is the mean of three.
         """
         buffer = np.empty_like(values)
-        for step, faces, variance in zip(self.steps, self._open_faces, variances, strict=True):
-            passes = math.ceil(variance / stride - 1e-3)
-            flux = buffer[..., step:]
-            for _ in range(passes):
-                np.subtract(values[..., step:], values[..., :-step], out=flux)
-                flux *= faces
-                flux *= np.float32(variance / passes / 2)
-                values[..., :-step] += flux
-                values[..., step:] -= flux
+        for step, variance in zip(self.steps, variances, strict=True):
+            # Once the finest detail is gone, steps across two voxels go four times as far.
+            fine = variance if variance < 1.6 else 1.0
+            for span, part in ((1, fine), (2, (variance - fine) / 4)):
+                passes, offset = math.ceil(part / stride - 1e-3), span * step
+                flux = buffer[..., offset:]
+                for _ in range(passes):
+                    np.subtract(values[..., offset:], values[..., :-offset], out=flux)
+                    flux *= self._rate(step, span, part / passes / 2)
+                    values[..., :-offset] += flux
+                    values[..., offset:] -= flux
         return values
+
+    def _rate(self, step: int, span: int, rate: float) -> np.ndarray:
+        """The rate of diffusion from each voxel to the one `span` steps on: 0 unless all on the way are usable."""
+        if self._rates.get((step, span), (None,))[0] != rate:
+            length = len(self.usable) - span * step
+            way = functools.reduce(np.logical_and, (self.usable[n * step :][:length] for n in range(span + 1)))
+            self._rates[step, span] = rate, way * np.float32(rate)
+        return self._rates[step, span][1]
 
     def isotropic(self, variance: float) -> list[float]:
         """The variances along each axis of a kernel that is round in space."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,8 @@ from ..grid import Region
 from ..job import BlockData, Job
 from ..lattice import pick
 from ..prepare.survey import Survey
-from ..run.blocks import Runner, widened
-from .labelling import label_block
+from ..run.blocks import Runner, extent, widened
+from .labelling import has_rims, label_block
 
 _PLACES, _PLACE_VOXELS = 7, 22_000
 _MOST = 9.0  # squared voxels
@@ -23,7 +24,8 @@ def measure_blur(job: Job, survey: Survey, runner: Runner) -> tuple[float, ...]:
     sample, axes = survey.sample, len(job.blur)
     structure = sample.structure.sum(axis=0) * sample.trust
     edges = np.flatnonzero(structure >= np.quantile(structure, 0.999) / 8)
-    chosen = sample.places[edges[(2 * np.arange(_PLACES) + 1) * len(edges) // (2 * _PLACES)]]
+    places = min(max(math.prod(extent(survey.box)) // (4 * _PLACE_VOXELS), 3), _PLACES)
+    chosen = sample.places[edges[(2 * np.arange(places) + 1) * len(edges) // (2 * places)]]
     tasks = []
     for node in zip(*np.unravel_index(np.unique(chosen), sample.nodes.shape), strict=True):
         centre = tuple(slice(along[i], along[i] + 1) for along, i in zip(sample.nodes.indices, node, strict=True))
@@ -42,7 +44,7 @@ def _blur_in(job: Job, region: Region) -> tuple[np.ndarray, np.ndarray]:
     data, variances = BlockData(job, region), np.ones(len(job.blur))
     lattice, values = data.lattice, data.within_classes()
     for refinement in range(5):
-        if refinement == 0 or refinement == 3 and len(job.model.mixture) > 2:  # what is a rim depends on the blur
+        if refinement == 0 or refinement == 3 and has_rims(job):  # what is a rim depends on the blur
             data.job = replace(job, blur=tuple(variances))
             sharp = pick(job.model.mixture.levels, label_block(data).labels)
         blurred = lattice.blur(sharp.copy(), variances)

@@ -30,7 +30,7 @@ def label_block(data: BlockData) -> Labelling:
     voxels = np.flatnonzero((margin < 2 * weight * sum(1 / spacing for spacing in lattice.spacing)) & lattice.usable)
     labeller = MapLabeller(lattice, voxels, weight, parity=sum(part.start for part in data.region))
     labeller.improve(labels, _costs(data, values, voxels), mixture.classes, _SWEEPS)
-    if _has_rims(job):
+    if has_rims(job):
         voxels, sides = find_rims(labels, values, data)
         labels[voxels] = sides
     return Labelling(data.with_seeds(labels), values)
@@ -57,7 +57,7 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     values, voxels = _denoised(data), np.flatnonzero(data.lattice.usable)
     energies = _costs(data, values, voxels)
     energies += Potts(data.lattice, voxels, job.settings.potts_weight or 0).costs(labels, mixture.classes)
-    if _has_rims(job):
+    if has_rims(job):
         nearest = nearest_labels(data, values)[0]
         rims = find_rims(nearest, values, data)[0]
         energies[nearest[rims] - 1, np.searchsorted(voxels, rims)] = np.inf
@@ -66,9 +66,9 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _has_rims(job: Job) -> bool:
+def has_rims(job: Job) -> bool:
     """Between CSF and white matter there mostly is grey matter, even where it is too thin to show a plateau."""
-    return job.settings.mixed_voxels and not job.settings.anatomy.startswith("brain")
+    return job.settings.mixed_voxels and len(job.model.mixture) > 2 and not job.settings.anatomy.startswith("brain")
 
 
 def _denoised(data: BlockData) -> np.ndarray:

@@ -17,8 +17,6 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     nearby: a voxel of its own label that is too flat to be part of one edge from the darker to the brighter.
     """
     lattice, mixture = data.lattice, data.job.model.mixture
-    if len(mixture) < 3:
-        return np.zeros(0, int), np.zeros(0, np.uint8)
     variances = [max(variance, 0.1) for variance in data.job.blur]
     radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
     darkest, brightest = lattice.box_range(labels, radii)

@@ -46,8 +46,12 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
             break
     front = front.painted()
     settled = settled and not evolution.held_back()
-    told = report(data, block, front, energy.assess(front), evolution.regularisation()) if reports else None
-    return State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered), told
+    state = State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered)
+    if not reports:
+        return state, None
+    regularisation = evolution.regularisation()
+    del evolution  # or its arrays and the report's together would set the run's peak memory
+    return state, report(data, block, front, energy.assess(front), regularisation)
 
 
 def _bytes(fractions: np.ndarray) -> np.ndarray:

@@ -46,10 +46,9 @@ class BlurredFit(DataTerm):
         super().__init__(data, band)
         job = data.job
         self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.15))
-        self._values = data.within_classes()
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
         self._twice = [2 * variance for variance in job.blur]
-        self._target = pick(data.lattice.blur(self._values.copy(), job.blur), band.voxels)
+        self._target = pick(data.lattice.blur(data.within_classes(), job.blur), band.voxels)
         self._base = pick(self.levels, band.front(self.contrast).base())
         self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
         passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in job.blur)  # of white noise, by the blur
@@ -96,7 +95,9 @@ class BlurredFit(DataTerm):
 
     def assess(self, front: Front) -> Assessment:
         """Voxels clear of every boundary count."""
-        residual = self._values - self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
+        values = self.data.within_classes()
+        residual = self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
+        residual -= values
         weights = self.data.lattice.usable.astype(F)
         weights[front.voxels[np.abs(front.phi) < _PURE]] = 0
-        return Assessment(weights, self._values, np.square(residual).sum(axis=0))
+        return Assessment(weights, values, np.einsum("cn,cn->n", residual, residual))

@@ -65,35 +65,45 @@ class Evolution:
                 self._length / unit,
                 F(settings.time_step * delta_peak(*self._delta) * 255**2) * unit,
             )
-            self._distance, self._momentum, limit = self._distance * F(settings.time_step), F(0), np.inf
-        self._bounds = [
-            np.where(band.outermost & side, F(sign * _HELD), F(-sign * limit))
-            for sign, side in ((1, band.inside), (-1, ~band.inside))
-        ]
+            self._distance, self._momentum, limit = self._distance * F(settings.time_step), F(0), 1e9
+        # A force that pins the boundary is costly, and changes slowly beside the smoothing, which bounds the step.
+        self._steps, self._refresh = 0, 3 if energy.pins_boundary and settings.time_step is None else 1
+        slack = F(limit + _HELD)
+        self._lowest = F(_HELD) - slack * ~(band.outermost & band.inside)
+        self._highest = slack * ~(band.outermost & ~band.inside) - F(_HELD)
 
     def step(self) -> float:
         """One step of equation 28. Returns the RMS change within a voxel of the boundary."""
         phi, velocity, geometry = self._front.phi, self._front.velocity, self._geometry
         differences = geometry.differences(phi)
         slope, spatial_slope = geometry.slopes(differences)
-        near = delta(phi, *self._delta)
-        smoothing = geometry.curvature(spatial_slope, differences)
-        if self._keep:
+        if self._steps % self._refresh == 0:
+            near = self._near = delta(phi, *self._delta)
+            self._force = near * self._energy.force(phi)
+            self._usual = geometry.averaging(near * near, self._reach) if self._keep else None
+        self._steps += 1
+        bends = geometry.bends(1 / spatial_slope, differences)
+        smoothing = geometry.curvature(bends)
+        if self._usual:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            smoothing -= self._keep * geometry.usual_curvature(smoothing, near * near, self._reach)
+            smoothing -= self._keep * self._usual(smoothing)
         smoothing *= self._length
-        force = self._energy.force(phi)
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.
-        change = near * force + smoothing if self._energy.pins_boundary else near * (force + smoothing)
+        if not self._energy.pins_boundary:
+            smoothing *= self._near
+        change = np.add(smoothing, self._force, out=smoothing)
         change *= self._rate
-        change += self._distance * geometry.divergence(diffusivity(slope, self._potential), differences)
+        if self._potential == "single-well" and slope is spatial_slope:  # its term is ∇²φ less what is at hand
+            change += self._distance * (differences.sum(axis=0) - F(0.5) * bends.sum(axis=0))
+        else:
+            change += self._distance / 2 * geometry.bends(diffusivity(slope, self._potential), differences).sum(axis=0)
         velocity *= self._momentum
         velocity += change
         if self._free is not None:
             velocity *= self._free
         before = np.clip(phi, -1, 1)
         phi += velocity
-        np.minimum(np.maximum(phi, self._bounds[0], out=phi), self._bounds[1], out=phi)
+        np.minimum(np.maximum(phi, self._lowest, out=phi), self._highest, out=phi)
 
         # A mean, in place of the RMS, would overlook a small hole that is still opening.
         after = np.clip(phi, -1, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,37 +33,38 @@ class Geometry:
 
     def slopes(self, differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """|∇φ| per voxel, and per unit of length."""
-        squares = np.einsum("asn,asn->an", *[differences.reshape(len(self._metric), 2, -1)] * 2)
+        squares = np.einsum("asn,asn->an", *[self._by_axis(differences)] * 2)
         squares *= self._averaging
         slope = np.sqrt(squares.sum(axis=0) + F(SOFTEN))
         if self._metric.min() == 1:
             return slope, slope
         return slope, np.sqrt((squares * self._metric).sum(axis=0) + F(SOFTEN))
 
-    def _fluxes(self, rate: np.ndarray, differences: np.ndarray) -> np.ndarray:
+    def bends(self, rate: np.ndarray, differences: np.ndarray) -> np.ndarray:
+        """Twice div(rate ∇φ), axis by axis."""
         fluxes = self.band.around(rate)
         fluxes += rate
-        return np.multiply(fluxes, differences, out=fluxes)
+        return np.einsum("asn,asn->an", self._by_axis(fluxes), self._by_axis(differences))
 
-    def divergence(self, rate: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        """div(rate ∇φ)."""
-        return self._fluxes(rate, differences).sum(axis=0) * F(0.5)
+    def curvature(self, bends: np.ndarray) -> np.ndarray:
+        """div(∇φ / |∇φ|), from the bends at the rate 1 / |∇φ|."""
+        return np.einsum("an,an->n", bends, self._bending)
 
-    def curvature(self, slope: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        """div(∇φ / |∇φ|)."""
-        fluxes = self._fluxes(1 / slope, differences)
-        return np.einsum("an,an->n", fluxes[::2] + fluxes[1::2], self._bending)
-
-    def usual_curvature(self, curvature: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
-        """A weighted Gaussian average along the band, by steps of diffusion.
+    def averaging(self, weights: np.ndarray, reach: float) -> Callable[[np.ndarray], np.ndarray]:
+        """A weighted Gaussian average of curvature along the band, by steps of diffusion.
 
         A node at the band's edge bends along fewer axes, and so gives and gets only its share.
         """
         passes = math.ceil(reach**2 / 0.3)
         shares = np.repeat(self._metric, 2) * F(reach**2 / passes / 2)
-        sums = []
-        for each in (curvature * weights, self._whole * weights):
+
+        def spread(values: np.ndarray) -> np.ndarray:
             for _ in range(passes):
-                each = np.einsum("s,sn->n", shares, self.band.around(each)) + (1 - shares.sum()) * each
-            sums.append(each)
-        return self._whole * sums[0] / (sums[1] + F(1e-12))
+                values = np.einsum("s,sn->n", shares, self.band.around(values)) + (1 - shares.sum()) * values
+            return values
+
+        scale = self._whole / (spread(self._whole * weights) + F(1e-12))
+        return lambda curvature: scale * spread(curvature * weights)
+
+    def _by_axis(self, sides: np.ndarray) -> np.ndarray:
+        return sides.reshape(len(self._metric), 2, -1)

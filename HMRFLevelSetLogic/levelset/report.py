@@ -27,7 +27,7 @@ class Report(NamedTuple):
 
 def report(data: BlockData, block: Block, front: Front, assessment: Assessment, regularisation: np.ndarray) -> Report:
     lattice, nodes, count = data.lattice, data.job.nodes, len(data.job.model.mixture)
-    costs = assessment.costs * lattice.usable
+    costs = np.multiply(assessment.costs, lattice.usable, out=assessment.costs)
     for _, part in front.parts:
         costs[front.voxels[part]] += regularisation[part]
 

@@ -48,7 +48,7 @@ def learn(
         usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
         steps = min(left, _FIRST_STEPS if not energies or settings.time_step else usual)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
-        tasks = [(job, blocks[i], states[i], steps, True) for i in due]
+        tasks = ((job, blocks[i], states[i], steps, True) for i in due)  # so that a replaced state is freed
         done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
             states[i], reports[i] = outcome

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-_CELLS = 192
+_CELLS = 160
 
 
 class Clustering:

@@ -103,7 +103,7 @@ class Sample:
 
     def coarser(self, about: int) -> Sample:
         """Every few nodes, so that no fewer than about this many remain."""
-        stride = max(1, int((len(self) / about) ** (1 / len(self.lattice.axes))))
+        stride = max(1, int((len(self) / about) ** (1 / len(self.lattice.axes)) + 0.35))
         thinned = tuple(slice((n - 1) % stride // 2, None, stride) for n in self.nodes.shape)
         chosen = np.zeros(self.nodes.shape, bool)
         chosen[thinned] = True

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import Cancelled, InputError
 from ..grid import Region
 
-BLOCK_VOXELS = 600_000  # large enough to repay the halo, small enough to stay in the processor's cache
+BLOCK_VOXELS = 450_000  # large enough to repay the halo, small enough to stay in the processor's cache
 HALO = 5
-LEARNING_BLOCKS = 32  # at most this many refine the global model; the rest then need it only once
+LEARNING_BLOCKS = 40  # at most this many refine the global model; the rest then need it only once
 T = TypeVar("T")
 
 

@@ -109,7 +109,7 @@ def test_curvature_respects_uneven_spacing():
     spacing = (3, 1.5, 1)
     geometry = Geometry(whole_band(block_of(IMAGE, MEANS, spacing=spacing)))
     differences = geometry.differences(PHI.ravel())
-    found = geometry.curvature(geometry.slopes(differences)[1], differences).reshape(SHAPE)
+    found = geometry.curvature(geometry.bends(1 / geometry.slopes(differences)[1], differences)).reshape(SHAPE)
     expected = np.reshape([divergence(lambda n: 1 / slope(PHI, n, spacing), PHI, v, spacing) for v in VOXELS], SHAPE)
     np.testing.assert_allclose(found[INNER], expected[INNER], atol=1e-4)
 
@@ -120,10 +120,10 @@ def test_a_sphere_has_its_curvature_and_the_same_all_round():
     band = Band(lattice.flatten((1 + (radius < 8)).astype(np.uint8)), lattice, 2, 3, touching=True)
     phi, geometry = lattice.flatten(np.float32(8 - radius))[band.voxels], Geometry(band)
     differences, on = geometry.differences(phi), np.abs(phi) < 0.4
-    curvature = geometry.curvature(geometry.slopes(differences)[1], differences)
+    curvature = geometry.curvature(geometry.bends(1 / geometry.slopes(differences)[1], differences))
     np.testing.assert_allclose(curvature[on] * np.sqrt(1 + SOFTEN), -2 / 8, rtol=0.07)
     np.testing.assert_allclose(
-        geometry.usual_curvature(curvature, np.ones_like(phi), 0.9)[on], curvature[on].mean(), rtol=0.11
+        geometry.averaging(np.ones_like(phi), 0.9)(curvature)[on], curvature[on].mean(), rtol=0.11
     )
 
 
