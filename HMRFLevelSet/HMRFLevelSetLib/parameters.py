@@ -47,6 +47,15 @@ class Parameters:
                     self.node.AddNodeReferenceID(role, node.GetID())
             self.node.Modified()
 
+    def choose(self, role: str, nodes: Sequence[Any]) -> None:
+        """Also forgets what belonged to the earlier choice."""
+        with slicer.util.NodeModify(self.node):
+            self.setReferences(role, nodes)
+            if role == "volume":
+                self.setReferences("segmentation", [])  # the last volume keeps its result
+            elif role == "region":
+                self.set(regionSegmentID="")
+
     @property
     def preset(self) -> str:
         return self.get("preset", "general")

@@ -1,5 +1,6 @@
 """Reading segmentations, and putting a result into one without losing the user's work."""
 
+import json
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +19,8 @@ _LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapReprese
 _SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
 _GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
 _TERMINOLOGY = slicer.vtkSegment.GetTerminologyEntryTagName()
-_AS_MADE = "HMRFLevelSet.AsMade"  # a segment's fingerprint when a run made it
+# The fingerprints of a run's segments, by ID. It is on the node, because a segment's tags go with it when copied.
+_AS_MADE = "HMRFLevelSet.AsMade"
 
 
 def _tag(segment: Any, name: str) -> str:
@@ -57,12 +59,12 @@ def onGrid(node: Any, volume: Any, segmentIDs: Sequence[str] | None = None) -> M
 
 
 def _fingerprint(segment: Any) -> str:
-    """Changes with the voxels, name, colour or status, but not with the cropping and renumbering that saving does."""
+    """Changes with any edit to the segment, but not with the cropping and renumbering that saving does."""
     mask = geometry.voxelsOf(segment.GetRepresentation(_LABELMAP)) == segment.GetLabelValue()
     mask = mask[geometry.boundingBox(mask) or np.s_[:0, :0, :0]]
     status = slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment)
     color = [round(255 * round(part, 5)) for part in segment.GetColor()]
-    details = repr((segment.GetName(), color, status, mask.shape)).encode()
+    details = repr((segment.GetName(), color, status, _tag(segment, _TERMINOLOGY), mask.shape)).encode()
     return f"{zlib.crc32(np.packbits(mask).tobytes(), zlib.crc32(details)):08x}"
 
 
@@ -72,14 +74,16 @@ def usersSegments(node: Any) -> list[str]:
     if segmentation.GetSourceRepresentationName() != _LABELMAP:
         return list(segmentation.GetSegmentIDs())
 
-    def isAsMade(segment: Any) -> bool:
-        return bool(_tag(segment, _AS_MADE)) and _tag(segment, _AS_MADE) == _fingerprint(segment)
-
-    return [each for each in segmentation.GetSegmentIDs() if not isAsMade(segmentation.GetSegment(each))]
+    asMade = json.loads(node.GetAttribute(_AS_MADE) or "{}")
+    return [
+        each
+        for each in segmentation.GetSegmentIDs()
+        if each not in asMade or asMade[each] != _fingerprint(segmentation.GetSegment(each))
+    ]
 
 
 def liesOn(node: Any, volume: Any) -> bool:
-    """Whether the segmentation can take the volume's grid and transform without moving or resampling a segment."""
+    """Whether it can take the volume's grid and transform without moving, resampling or cutting a segment."""
     segmentation = node.GetSegmentation()
     if node.GetTransformNodeID() != volume.GetTransformNodeID():
         return False
@@ -87,12 +91,17 @@ def liesOn(node: Any, volume: Any) -> bool:
         return False
     fromRas = np.linalg.inv(geometry.indexToRas(volume))
     for segmentID in segmentation.GetSegmentIDs():
-        labelmap = segmentation.GetSegment(segmentID).GetRepresentation(_LABELMAP)
-        if geometry.voxelsOf(labelmap).size:
+        segment = segmentation.GetSegment(segmentID)
+        labelmap = segment.GetRepresentation(_LABELMAP)
+        if box := geometry.boundingBox(geometry.voxelsOf(labelmap) == segment.GetLabelValue()):
             # Whole steps along the volume's axes, in either direction: Slicer flips left-handed volumes as it loads.
             matrix = (fromRas @ geometry.labelmapToRas(labelmap))[:3]
             steps = np.abs(matrix[:, :3].round()).sum(axis=0)
             if not (np.allclose(matrix, matrix.round(), rtol=0, atol=1e-3) and (steps == 1).all()):
+                return False
+            corners = np.array([*((part.start, part.stop - 1) for part in box[::-1]), (1, 1)])
+            indices = (matrix @ corners).round().T
+            if (indices < 0).any() or (indices >= volume.GetImageData().GetDimensions()).any():
                 return False
     return True
 
@@ -115,7 +124,7 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.CreateDefaultDisplayNodes()
     layer = geometry.labelmapOf(answer["labels"], geometry.indexToRas(volume))
-    segmentIDs = []
+    asMade = {}
     for each in answer["classes"]:
         segment = slicer.vtkSegment()
         name = each["name"]
@@ -125,10 +134,11 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
         segment.AddRepresentation(_LABELMAP, layer)
         if each["terminology"]:
             segment.SetTag(_TERMINOLOGY, each["terminology"])
-        segment.SetTag(_AS_MADE, _fingerprint(segment))
         segmentation.AddSegment(segment)
-        segmentIDs.append(segmentation.GetSegmentIdBySegment(segment))
-        node.GetDisplayNode().SetSegmentVisibility(segmentIDs[-1], each["label"] != answer["surroundings"])
+        segmentID = segmentation.GetSegmentIdBySegment(segment)
+        asMade[segmentID] = _fingerprint(segment)
+        node.GetDisplayNode().SetSegmentVisibility(segmentID, each["label"] != answer["surroundings"])
+    node.SetAttribute(_AS_MADE, json.dumps(asMade))
     if shownIn3D:
         node.CreateClosedSurfaceRepresentation()
-    return segmentIDs
+    return list(asMade)

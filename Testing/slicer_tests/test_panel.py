@@ -242,6 +242,34 @@ def test_the_next_volume_gets_a_segmentation_of_its_own(panel, logic, volume, ph
     assert panel.parameters.options()["segmentation"] is None and len(names_of(node)) == 3
 
 
+def test_a_volume_deleted_in_another_module_keeps_its_result(module_widget, panel, logic, volume, phantom):
+    choose(panel.ui.segmentationSelector, logic.run(volume, THREE, outputs=[]).segmentation.GetName())
+    module_widget.exit()
+    slicer.mrmlScene.RemoveNode(volume)
+    following = add_volume(phantom.scan, "next")
+    module_widget.enter()
+    assert panel.parameters.reference("volume") is following and panel.parameters.options()["segmentation"] is None
+
+
+def test_adding_a_scene_keeps_the_choices(panel, logic, volume, phantom):
+    second = add_volume(phantom.scan, "second")
+    node = logic.run(second, THREE).segmentation
+    choose(panel.ui.volumeSelector, "second")
+    choose(panel.ui.segmentationSelector, node.GetName())
+    for step in (slicer.mrmlScene.StartState, slicer.mrmlScene.EndState):
+        step(slicer.mrmlScene.ImportState)
+    assert panel.ui.volumeSelector.currentNode() is second and panel.ui.segmentationSelector.currentNode() is node
+
+
+def test_steering_shows_while_advanced_is_collapsed(panel, volume, phantom):
+    add_segmentation(volume, {"air": phantom.truth == 1, "part": phantom.truth > 1})
+    expand(panel.ui.advancedSection)
+    choose(panel.ui.seedsSelector, "painted")
+    assert panel.ui.advancedSection.text == "Advanced (using seeds)"
+    choose(panel.ui.seedsSelector, "None")
+    assert panel.ui.advancedSection.text == "Advanced"
+
+
 def test_the_sample_loads_without_a_download(panel):
     thumbnail, load = scripted.SAMPLES["HMRFPhantom"]
     load(None)

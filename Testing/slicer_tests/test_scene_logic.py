@@ -212,6 +212,28 @@ def test_the_users_segments_on_another_grid_are_left_alone(logic, volume, phanto
     assert names_of(node) == ["mine"] and np.array_equal(mask_of(node, "mine", other), phantom.truth == 3)
 
 
+def test_the_users_segments_past_the_volume_are_left_alone(logic, volume, phantom):
+    """Segment Editor's effects cut a segment off at the edge of the segmentation's grid."""
+    node = add_segmentation(volume, {"mine": phantom.truth == 2})
+    assert logic.run(add_volume(phantom.scan[:18], "cropped"), THREE, segmentation=node).segmentation is not node
+
+
+def test_a_rerun_keeps_a_segment_copied_from_another_result(logic, volume):
+    source, target = (logic.run(volume, Settings(classes=count)).segmentation for count in (3, 2))
+    core = list(segments_of(source))[2]
+    assert target.GetSegmentation().CopySegmentFromSegmentation(source.GetSegmentation(), core)
+    logic.run(volume, Settings(classes=2), segmentation=target)
+    assert names_of(target) == ["class 3", "class 1", "class 2"]
+
+
+def test_a_rerun_keeps_a_segment_that_was_given_a_terminology(logic, volume):
+    node = logic.run(volume, THREE).segmentation
+    segment = node.GetSegmentation().GetNthSegment(2)
+    segment.SetTag(segment.GetTerminologyEntryTagName(), "list~SCT^49755003^Altered~SCT^4147007^Mass~^^~list~^^~^^")
+    logic.run(volume, THREE, segmentation=node)
+    assert segment in segments_of(node).values()
+
+
 def test_inputs_are_never_overwritten(logic, volume):
     first = logic.run(volume, THREE)
     corrected, labels = first["corrected"], labels_of(first.segmentation, volume)

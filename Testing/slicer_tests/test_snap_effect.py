@@ -118,6 +118,15 @@ def test_an_empty_segment_is_explained(editing):
     assert editing.effect.job is None and "Paint it roughly first" in editing.effect.messageLabel.text
 
 
+def test_a_segment_is_never_snapped_away(editing):
+    speck = np.zeros_like(editing.truth)
+    speck[3, 3, 3] = True  # in the air
+    paint(editing.node, "core", speck, editing.volume)
+    click(editing.effect.applyButton)
+    editing.host.wait_until(lambda: editing.effect.job is None)
+    assert editing.mask().any()
+
+
 def test_a_distance_under_one_voxel_is_explained(editing):
     type_in(editing.effect.distanceSpinBox, "0.2")
     click(editing.effect.applyButton)

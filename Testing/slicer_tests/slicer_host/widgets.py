@@ -54,7 +54,10 @@ class qMRMLWidget(QtWidgets.QWidget):
 
 @stand_in
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it selects the first node to arrive, and a neighbour when the current node is removed."""
+    """Like the real one, it selects the first node to arrive, and a neighbour when the current node is removed.
+
+    It also refills itself after an import or a close, when the scene has already stopped batch processing.
+    """
 
     nodeTypes = stored("QStringList", "nodeTypes", [])
     showChildNodeTypes = stored(bool, "showChildNodeTypes", True)
@@ -80,8 +83,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         if self.noneEnabled:
             self._nodes.append(None)
             self._box.addItem(self.noneDisplay)
-        for node in list(scene.GetNodes()):
-            self._add(scene, "", node)
+        self._refill(scene, "")
+        scene.AddObserver(scene.EndImportEvent, self._refill)
+        scene.AddObserver(scene.EndCloseEvent, self._refill)
         scene.AddObserver(scene.NodeAddedEvent, self._add, 10.0)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._remove, -10.0)
 
@@ -91,8 +95,17 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setCurrentNode(self, node):
         self._box.setCurrentIndex(self._nodes.index(node) if node in self._nodes else -1)
 
+    def _refill(self, scene, event):
+        self._box.setCurrentIndex(0 if self.noneEnabled else -1)
+        for node in filter(None, self._nodes[::-1]):
+            self._remove(scene, event, node)
+        for node in list(scene.GetNodes()):
+            self._add(scene, event, node)
+
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _add(self, scene, event, node):
+        if scene.IsImporting():
+            return
         exact = node.GetClassName() in self.nodeTypes
         if (exact or self.showChildNodeTypes and any(map(node.IsA, self.nodeTypes))) and not node.GetHideFromEditors():
             self._nodes.append(node)
@@ -100,7 +113,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _remove(self, scene, event, node):
-        if node in self._nodes:
+        if node in self._nodes and not scene.IsClosing():
             index = self._nodes.index(node)
             del self._nodes[index]
             self._box.removeItem(index)
@@ -114,6 +127,11 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
         super().__init__(parent)
         self._checked = set()
         self._box.setPlaceholderText("None")
+
+    def _refill(self, scene, event):
+        self._checked.clear()
+        super()._refill(scene, event)
+        self.checkedNodesChanged.emit()
 
     def checkedNodes(self):
         return [node for node in self._nodes if node in self._checked]
