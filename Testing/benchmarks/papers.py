@@ -1,0 +1,73 @@
+"""Redoes the experiments of both papers, times every method, and scores snapping. docs/methods.md reads the results.
+
+Paper A is Liang and Liu's HMRF-EM with a level set; paper B is Choudhry and Kapoor's fuzzy level set.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from HMRFLevelSetLogic import Settings, segment
+from HMRFLevelSetLogic.settings import METHODS
+
+from . import papers_a, papers_b
+from .cases import whole_brain
+from .common import Case, cores, gaussian_pass, parser, print_table, timed
+from .peer_environment import chosen_rows
+from .snap import snap_rows
+
+LIMIT = 60  # Gaussian passes, for a method at its defaults
+
+
+def _timings(case: Case) -> Iterator[tuple]:
+    brain = partial(Settings.preset, "brain-t1")
+    limited = {f"`{method}`": brain(method=method) for method in METHODS}
+    others = {"preset `paper`, 3 classes": Settings.preset("paper", classes=3)}
+    others |= {f"`{method}`, box start": brain(method=method, start="box") for method in ("lic", "chan-vese")}
+    for kind in ("median", "wiener", "gaussian"):
+        others[f"`fuzzy`, {kind} filter"] = brain(method="fuzzy", spatial_filter=kind)
+    for name, settings in (limited | others).items():
+        run = partial(segment, case.scan, case.spacing, settings=settings, mask=case.mask)
+        seconds, result = timed(run, 2 if name in limited else 1)
+        passes = seconds / gaussian_pass(case.scan)
+        verdict = f"{LIMIT}: {'met' if passes <= LIMIT else 'MISSED'}" if name in limited else "none"
+        settled = "yes" if result.stages[-1].converged else "no"
+        yield name, seconds, round(passes), verdict, case.mislabelled(result.labels), settled
+
+
+def speed_rows(arguments: argparse.Namespace) -> None:
+    case = whole_brain(arguments.data)
+    header = ("Method", "Seconds", "Gaussian passes", "Limit", "Mislabelled, %", "Settled")
+    print_table(header, _timings(case), f"Speed: {case.name}, {cores()} cores")
+
+
+ROWS = {
+    "engine": papers_a.engine_rows,
+    "teapot": papers_a.teapot_rows,
+    "table": papers_b.table_rows,
+    "curves": papers_b.curve_rows,
+    "brain": papers_b.brain_rows,
+    "starts": papers_b.start_rows,
+    "filters": papers_b.filter_rows,
+    "speed": speed_rows,
+    "snap": snap_rows,
+}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--only", metavar="ROWS", help=f"some of {','.join(ROWS)}")
+    options.add_argument("--out", type=Path, metavar="FOLDER", help="where the figures go; none are drawn without it")
+    arguments = options.parse_args()
+    names = chosen_rows(options, arguments.only, list(ROWS))
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        ROWS[name](arguments)
+
+
+if __name__ == "__main__":
+    main()
