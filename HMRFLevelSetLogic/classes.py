@@ -57,7 +57,7 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
     if scan.seeds is not None and not 2 <= len(seeds) <= MAX_CLASSES:
         raise InputError(f"the seeds mark {len(seeds)} classes among the usable voxels; paint 2 to {MAX_CLASSES}")
     stated = {
-        "the setting classes": settings.classes,
+        "the setting classes": settings.classes or 0,
         "the means": len(settings.means or ()),
         "the seeds": len(seeds),
         "the priors": len(scan.priors),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Lattice:
         z, y, x = (np.arange(at.start, at.stop, at.step) + (axis in self.axes) for axis, at in enumerate(region))
         return ((z[:, None, None] * self.shape[1] + y[:, None]) * self.shape[2] + x).ravel()
 
-    def blur(self, values: np.ndarray, variances: Sequence[float], stride: float = 0.5) -> np.ndarray:
+    def blur(self, values: np.ndarray, variances: Iterable[float], stride: float = 0.5) -> np.ndarray:
         """Gaussian blur in place, as steps of diffusion. `variances` are in squared voxels along each of `axes`.
 
         A step adds a variance of at most `stride`. Above 0.5 it inverts the finest detail; 2/3 is the mean of three.

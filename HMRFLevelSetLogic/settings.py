@@ -46,7 +46,7 @@ class Parameter:
                 return value
             allowed = "true or false"
         elif self.kind is tuple:
-            items = list(value) if isinstance(value, Iterable) else [None]
+            items: list[Any] = list(value) if isinstance(value, Iterable) else [None]
             if all(map(_is_number, items)):
                 return tuple(map(float, items))
             allowed = "a list of numbers"
@@ -63,7 +63,7 @@ def _is_number(value: Any) -> bool:
     )
 
 
-def _setting(label: str, help: str, kind: type, default: Any = None, *limits: float, **details: Any) -> Any:
+def _setting(label: str, help: str, kind: type, default: Any = None, *limits: Any, **details: Any) -> Any:
     parameter = Parameter(label, help, kind, default, *limits, **details)
     return dataclasses.field(default=default, metadata={"parameter": parameter})
 

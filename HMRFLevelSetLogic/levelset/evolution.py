@@ -52,7 +52,7 @@ class Evolution:
         self._free = None if data.seeds is None else pick(data.seeds, band.voxels) == 0
         self._delta, self._potential = (settings.delta, settings.delta_width), settings.potential
         self._keep, self._reach = F(settings.keep_curvature or 0), settings.curvature_reach or 1
-        self._length, self._distance = F(settings.length_weight or 0), F(settings.distance_weight or 0)
+        self._distance = F(settings.distance_weight or 0)
         if settings.time_step is None:
             self._length = _length_weights(data, energy)
             self._rate = F(0.95) / (F(energy.stiffness) + F(_RIPPLE) * self._length)
@@ -62,12 +62,14 @@ class Evolution:
             # Equation 28 as printed: on intensities of 0 to 255, and with e₁ − e₂, which is twice our force.
             unit = 2 * energy.contrast**2
             self._length, self._rate = (
-                self._length / unit,
+                F(settings.length_weight or 0) / unit,
                 F(settings.time_step * delta_peak(*self._delta) * 255**2) * unit,
             )
             self._distance, self._momentum, limit = self._distance * F(settings.time_step), F(0), 1e9
         # A force that pins the boundary is costly, and changes slowly beside the smoothing, which bounds the step.
-        self._steps, self._refresh = 0, 3 if energy.pins_boundary and settings.time_step is None else 1
+        self._steps, self._refresh = 0, 1
+        if energy.pins_boundary and settings.time_step is None:
+            self._refresh = int(np.clip(0.6 / (energy.stiffness * self._rate.max(initial=1e-3)), 1, 3))
         slack = F(limit + _HELD)
         self._lowest = F(_HELD) - slack * ~(band.outermost & band.inside)
         self._highest = slack * ~(band.outermost & ~band.inside) - F(_HELD)
@@ -131,7 +133,7 @@ def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
     weight, least = F(job.settings.length_weight or 0), 0.0
     if energy.pins_boundary:
         contrast = contrast if data.stretch is None else contrast * pick(data.stretch, energy.band.voxels)
-        least = min(weight, least_length_weight(job.blur))
+        least = min(float(weight), least_length_weight(job.blur))
     weakest = F(np.hypot(job.contrast, job.noise / 4))
     return np.clip(weight * np.exp(F(NOISE_POWER) * np.log(weakest / contrast)), least, 2 * weight)
 

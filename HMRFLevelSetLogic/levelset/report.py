@@ -52,7 +52,7 @@ def gathered(reports: list[Report], model: Model, sample: Sample, earlier: Evide
     values = np.zeros((channels, *weights.shape), np.float32)
     covered = np.zeros(sample.nodes.shape, bool)
     for each in reports:
-        part = (..., *each.nodes)
+        part: tuple = (..., *each.nodes)
         covered[part] = True
         weights[part] = each.weights.reshape(weights[part].shape)
         values[part] = each.values.reshape(values[part].shape)

@@ -30,7 +30,7 @@ class Clustering:
         self.points = np.array([np.bincount(cells, weights * each)[filled] for each in values]).T / totals[filled, None]
         self.weights = totals[filled]
         if tempered:
-            self.weights /= np.sqrt(self.weights + 0.002 * totals.sum())
+            self.weights = self.weights / np.sqrt(self.weights + 0.002 * totals.sum())
         self._starts = _ward(self.points, self.weights)
 
     def __len__(self) -> int:

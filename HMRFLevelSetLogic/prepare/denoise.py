@@ -36,7 +36,7 @@ def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, widt
     for offset in itertools.product((-1, 0, 1), repeat=len(lattice.axes)):
         nearness = math.prod(spacing**-2 for spacing, moved in zip(lattice.spacing, offset, strict=True) if moved)
         if (step := int(np.dot(offset, lattice.steps))) > 0 and nearness > 0.05:
-            pairs.append((step, np.float32(nearness)))
+            pairs.append((step, nearness))
     total, weights = values.copy(), np.ones(values.shape[1], np.float32)
     for first in range(0, len(weights), _CHUNK):
         for step, nearness in pairs:

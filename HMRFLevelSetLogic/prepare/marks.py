@@ -59,5 +59,7 @@ def _marks_in(scan: Scan, volume: Voxels, name: str, region: Region, with_zero: 
             every = np.flatnonzero(usable & (labels == value))
             some = np.unravel_index(every[:: len(every) // _MOST_IN_A_BLOCK + 1], labels.shape)
             voxels = np.array(some) + [[part.start] for part in region]
-            found[value] = Marks(voxels, values[(..., *some)], np.full(len(some[0]), len(every) / len(some[0])))
+            found[value] = Marks(
+                voxels, values[:, some[0], some[1], some[2]], np.full(len(some[0]), len(every) / len(some[0]))
+            )
     return found

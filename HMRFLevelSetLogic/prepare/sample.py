@@ -6,6 +6,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,8 @@ class Sample:
     def kept(self, chosen: np.ndarray) -> Sample:
         arrays = ("centre", "mean", "structure", "slope", "roughness", "complete", "priors")
         index = np.flatnonzero(chosen)
-        return replace(self, usable=self.on_grid(chosen), **{name: pick(getattr(self, name), index) for name in arrays})
+        picked: dict[str, Any] = {name: pick(getattr(self, name), index) for name in arrays}
+        return replace(self, usable=self.on_grid(chosen), **picked)
 
     def coarser(self, about: int) -> Sample:
         """Every few nodes, so that no fewer than about this many remain."""

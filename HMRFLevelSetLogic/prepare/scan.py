@@ -124,7 +124,7 @@ def _as_voxels(volume: Any, name: str) -> Any:
             raise InputError(f"{name} has several components or more than 3 dimensions; pass one frame or channel")
         return sitk.GetArrayFromImage(volume)
     if isinstance(volume, np.ma.MaskedArray):
-        volume = volume.astype(float).filled(np.nan)
+        volume = np.ma.filled(volume.astype(float), np.nan)
     if not hasattr(volume, "shape") or not isinstance(getattr(volume, "dtype", None), np.dtype):
         raise InputError(f"{name} must be a NumPy array or a SimpleITK image, not {type(volume).__name__}")
     if volume.dtype.kind not in "biuf":

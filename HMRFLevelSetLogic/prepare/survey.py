@@ -130,7 +130,7 @@ def _bounds(chosen: np.ndarray, region: Region) -> tuple[Region, int] | None:
     """The box round the chosen voxels of a region, and their number."""
     if not (count := int(np.count_nonzero(chosen))):
         return None
-    plane = chosen.any(axis=0)
+    plane = np.asarray(chosen.any(axis=0))
     spans = map(np.flatnonzero, (chosen.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(
         slice(p.start + int(s[0]), p.start + int(s[-1]) + 1) for p, s in zip(region, spans, strict=True)
