@@ -52,7 +52,8 @@ class BlurredFit(DataTerm):
         self._base = pick(self.levels, band.front(self.contrast).base())
         self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
         passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in job.blur)  # of white noise, by the blur
-        self._noise_misfit = passed * job.noise**2 * float(np.square(self._direction).sum()) / max(len(band), 1)
+        gain = 1 if data.stretch is None else pick(data.stretch, band.voxels)
+        self._noise_misfit = passed * job.noise**2 * float(np.square(self._direction / gain).sum()) / max(len(band), 1)
         self._prior, self._misfit = self.prior_force(), np.zeros(len(band), F)
 
     def _stronger_nearby(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from .clustering import LocalClustering
 from .energy import Assessment
 
 _THICK = 2  # a window does not reach across slices this much thicker than the finest spacing
+_CREEP = 0.03  # voxels in a step
 
 
 def median_filter(values: np.ndarray, lattice: Lattice) -> np.ndarray:
@@ -54,9 +55,8 @@ class FuzzyClustering(LocalClustering):
         shares = memberships(errors, settings.fuzziness)
         if settings.spatial_power:  # equation 59, in logarithms: high powers underflow
             votes = np.clip(pooled(shares, self.data.lattice, settings.spatial_filter), 1e-6, 1)
-            logs = settings.membership_power * np.log(np.clip(shares, 1e-20, 1)) + settings.spatial_power * np.log(
-                votes
-            )
+            logs = settings.membership_power * np.log(np.clip(shares, 1e-20, 1))
+            logs += settings.spatial_power * np.log(votes)
             shares = np.exp(np.clip(logs - logs.max(axis=0), -60 / settings.fuzziness, 0))
             shares /= shares.sum(axis=0)
         self._weights = shares**settings.fuzziness
@@ -65,6 +65,12 @@ class FuzzyClustering(LocalClustering):
         # class's mean, so it is normalised before it meets the length term.
         own, other = (_of_label(self._costs, labels, band.voxels) for labels in (band.owner, band.under))
         return (own - other) / (2 * (own + other) + np.float32(1e-36))
+
+    def precision(self) -> float:
+        """From a start that is already close, slower movement in 3D is only the wearing away of thin sheets."""
+        settings = self.data.job.settings
+        close = settings.start not in ("box", "labels") and not settings.time_step
+        return _CREEP if close and len(self.data.lattice.axes) == 3 else 0.0
 
     def assess(self, front: Front) -> Assessment:
         """uᵐM, for equations 42 and 47."""

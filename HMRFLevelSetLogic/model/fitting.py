@@ -65,7 +65,8 @@ class Fitter:
     def count_classes(self) -> int:
         """Counts the histogram's peaks, removes the shading that so many classes reveal, and counts again."""
         sample, noise = self.survey.sample, self.survey.noise
-        count, tried = count_peaks(sample.mean, sample, noise), set()
+        count = count_peaks(sample.mean, sample, noise)
+        tried: set[int] = set()
         while self.shading != "none" and len(tried) < 3 and (wanted := min(max(count, 2), MAX_CLASSES)) not in tried:
             tried.add(wanted)
             if len(self.clustering()) < wanted:
