@@ -9,6 +9,8 @@ from ..lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
 
+_CREEP = 0.03  # voxels in a step
+
 
 class LocalClustering(DataTerm):
     def __init__(self, data: BlockData, band: Band) -> None:
@@ -43,6 +45,12 @@ class LocalClustering(DataTerm):
 
     def force(self, phi: np.ndarray) -> np.ndarray:
         return self._force
+
+    def precision(self) -> float:
+        """From a start that is already close, slower movement in 3D is only the wearing away of thin sheets."""
+        settings = self.data.job.settings
+        close = settings.start not in ("box", "labels") and not settings.time_step
+        return _CREEP if close and len(self.data.lattice.axes) == 3 else 0.0
 
     def assess(self, front: Front) -> Assessment:
         return Assessment(self.data.lattice.usable.astype(np.float32), self.data.values, self.errors(front.labels))

@@ -13,7 +13,6 @@ from .clustering import LocalClustering
 from .energy import Assessment
 
 _THICK = 2  # a window does not reach across slices this much thicker than the finest spacing
-_CREEP = 0.03  # voxels in a step
 
 
 def median_filter(values: np.ndarray, lattice: Lattice) -> np.ndarray:
@@ -65,12 +64,6 @@ class FuzzyClustering(LocalClustering):
         # class's mean, so it is normalised before it meets the length term.
         own, other = (_of_label(self._costs, labels, band.voxels) for labels in (band.owner, band.under))
         return (own - other) / (2 * (own + other) + np.float32(1e-36))
-
-    def precision(self) -> float:
-        """From a start that is already close, slower movement in 3D is only the wearing away of thin sheets."""
-        settings = self.data.job.settings
-        close = settings.start not in ("box", "labels") and not settings.time_step
-        return _CREEP if close and len(self.data.lattice.axes) == 3 else 0.0
 
     def assess(self, front: Front) -> Assessment:
         """uᵐM, for equations 42 and 47."""
