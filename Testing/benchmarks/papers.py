@@ -26,13 +26,14 @@ def _timings(case: Case) -> Iterator[tuple]:
     brain = partial(Settings.preset, "brain-t1")
     limited = {f"`{method}`": brain(method=method) for method in METHODS}
     others = {"preset `paper`, 3 classes": Settings.preset("paper", classes=3)}
-    others |= {f"`{method}`, box start": brain(method=method, start="box") for method in ("lic", "chan-vese")}
+    others["`lic`, box start"] = brain(method="lic", start="box")
     for kind in ("median", "wiener", "gaussian"):
         others[f"`fuzzy`, {kind} filter"] = brain(method="fuzzy", spatial_filter=kind)
+    unit = gaussian_pass(case.scan, 15)
     for name, settings in (limited | others).items():
         run = partial(segment, case.scan, case.spacing, settings=settings, mask=case.mask)
         seconds, result = timed(run, 2 if name in limited else 1)
-        passes = seconds / gaussian_pass(case.scan)
+        passes = seconds / unit
         verdict = f"{LIMIT}: {'met' if passes <= LIMIT else 'MISSED'}" if name in limited else "none"
         settled = "yes" if result.stages[-1].converged else "no"
         yield name, seconds, round(passes), verdict, case.mislabelled(result.labels), settled

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
 
-from .cases import castings, engine
+from .cases import engine
 from .common import load, print_table, timed
 from .papers_figures import Panel, draw_panels
 
@@ -34,9 +34,8 @@ def _around(part: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(max(each.start - 10, 0), each.stop + 10) for each in tight)
 
 
-def _casting_errors() -> Iterator[tuple]:
+def _casting_errors(parts: list[phantoms.Phantom]) -> Iterator[tuple]:
     """The engine has no truth, so the same methods are scored on a part that has."""
-    parts = [part for _, part in castings()]
     for name, settings in COMPARED.items():
         wrong = [np.sum(segment(part.scan, settings=settings).labels != part.truth) for part in parts]
         yield name, *(100 * count / np.sum(part.truth == 2) for count, part in zip(wrong, parts, strict=True))
@@ -44,6 +43,8 @@ def _casting_errors() -> Iterator[tuple]:
 
 def engine_rows(arguments: argparse.Namespace) -> None:
     title, scan, spacing = engine(arguments.data)
+    # The paper takes 100 slices. Most of the air round the part goes too, as the published flow is slow.
+    scan = scan[:100, *_around(scan > scan.max() / 3)]
     labels, seconds = {}, {}
     for name, settings in COMPARED.items():
         seconds[name], labels[name] = timed(lambda settings=settings: segment(scan, spacing, settings=settings).labels)
@@ -53,14 +54,15 @@ def engine_rows(arguments: argparse.Namespace) -> None:
         for name, each in labels.items()
     ]
     print_table(("Method", "Seconds", "Part, 1000 voxels", "Unlike ours, % of the part"), rows, f"A, figure 1: {title}")
-    view, limits = _around(ours), (scan.min(), scan.max())
-    panels = [
-        [Panel(f"{name}, slice {z}", scan[z][view], each[z][view], limits) for name, each in labels.items()]
-        for z in SLICES
-    ]
+    limits = scan.min(), scan.max()
+    panels = [[Panel(f"{name}, slice {z}", scan[z], each[z], limits) for name, each in labels.items()] for z in SLICES]
     draw_panels(arguments.out, "engine", panels)
-    header = ("Method", *(name for name, _ in castings()))
-    print_table(header, _casting_errors(), "A, the same methods against a truth: wrong voxels, % of the part")
+    parts = {f"{noise:.0%} noise": phantoms.casting(noise) for noise in (0.03, 0.2)}
+    print_table(
+        ("Method", *parts),
+        _casting_errors(list(parts.values())),
+        "A, the same methods on the casting phantom: wrong voxels, % of the part",
+    )
 
 
 def teapot_rows(arguments: argparse.Namespace) -> None:

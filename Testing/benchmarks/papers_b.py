@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage
@@ -32,7 +32,7 @@ COMPARED = {
 # The variance of the noise, and the accuracy that Table 1 gives for the paper's own method.
 PUBLISHED = {0.0: 99.85, 0.02: 98.23, 0.04: 96.28, 0.06: 94.76, 0.08: 93.42, 0.1: 92.38}
 STARTS = {"inside": (66, 188), "across": (66, 148), "outside": (128, 128)}  # centres of squares, y and x
-DRAWS = 5  # of each noise
+DRAWS = 2  # of each noise
 
 _CLEAN = phantoms.shapes(0)
 Noise = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -66,9 +66,13 @@ def _run(picture: np.ndarray, changes: dict) -> Result:
     return segment(picture, settings=Settings(classes=2, **changes))
 
 
-def _accuracy(pictures: list[np.ndarray], changes: dict) -> float:
-    """Equation 60 in per cent, averaged over the draws."""
-    return 100 * float(np.mean([_run(picture, changes).labels == _CLEAN.truth for picture in pictures]))
+def _labels(pictures: list[np.ndarray], changes: dict) -> np.ndarray:
+    return np.array([_run(picture, changes).labels for picture in pictures])
+
+
+def _accuracy(labels: np.ndarray) -> float:
+    """Equation 60 in per cent, of one draw or several."""
+    return 100 * float(np.mean(labels == _CLEAN.truth))
 
 
 def _per_cent(values: list[float]) -> list[str]:
@@ -77,7 +81,9 @@ def _per_cent(values: list[float]) -> list[str]:
 
 def table_rows(arguments: argparse.Namespace) -> None:
     pictures = {variance: _pictures(_gaussian(variance))[: DRAWS if variance else 1] for variance in PUBLISHED}
-    table = {name: [_accuracy(each, changes) for each in pictures.values()] for name, changes in COMPARED.items()}
+    table = {
+        name: [_accuracy(_labels(each, changes)) for each in pictures.values()] for name, changes in COMPARED.items()
+    }
     table["Paper B, on its own picture"] = list(PUBLISHED.values())
     rows = [(name, *_per_cent(values)) for name, values in table.items()]
     print_table(("Method", *(f"{each:g}" for each in PUBLISHED)), rows, "B, table 1: accuracy in %, by noise variance")
@@ -115,12 +121,14 @@ def brain_rows(arguments: argparse.Namespace) -> None:
     *_, case = brains(arguments.data)
     z, rows = len(case.scan) // 2, []
     scan, mask = (case.scan * case.mask)[z, ::-1], case.mask[z, ::-1]
+    deep_white = ndimage.minimum_filter(case.truth == 3, 5)
     outlines, fields = [Panel("Truth", scan, case.truth[z, ::-1])], [Panel("Scan", scan)]
     for name, changes in COMPARED.items():
         settings = Settings.preset("brain-t1", **changes)
         result = segment(case.scan, case.spacing, settings=settings, mask=case.mask)
         flat = segment(case.scan[z], case.spacing[1:], settings=settings, mask=case.mask[z])
-        white = result.corrected[ndimage.binary_erosion(case.truth == 3)]
+        # The noise is averaged out first, or it would hide what is left of the shading.
+        white = ndimage.uniform_filter(result.corrected, 5)[deep_white]
         in_plane = case._replace(truth=case.truth[z], mask=case.mask[z]).mislabelled(flat.labels)
         rows.append((name, case.mislabelled(result.labels), in_plane, 100 * white.std() / white.mean()))
         outlines.append(Panel(name, scan, result.labels[z, ::-1]))
@@ -145,7 +153,7 @@ def start_rows(arguments: argparse.Namespace) -> None:
             segment(picture, start=start, settings=Settings(method=method, band_width=0)).labels for start in starts
         ]
         apart = max(np.mean(a != b) for a, b in itertools.combinations(ends, 2))
-        rows.append((f"`{method}`", *_per_cent([*(100 * np.mean(end == _CLEAN.truth) for end in ends), 100 * apart])))
+        rows.append((f"`{method}`", *_per_cent([*map(_accuracy, ends), 100 * apart])))
         for line, end in zip(panels, ends, strict=True):
             line.append(Panel(method, picture, end))
     header = ("Method", *map(str.capitalize, STARTS), "Ends differ by, at most")
@@ -158,15 +166,11 @@ def filter_rows(arguments: argparse.Namespace) -> None:
     filters = {name: {"method": "fuzzy"} | each for name, each in (filters | {"none": {"spatial_power": 0}}).items()}
     pictures = {name: _pictures(noise) for name, noise in NOISES.items()}
 
-    def rows(**changes: float) -> Iterator[tuple]:
+    for title, changes in (("at its defaults", {}), ("without the length term", {"length_weight": 0})):
+        rows, panels = [], []
         for noise, drawn in pictures.items():
-            yield noise, *_per_cent([_accuracy(drawn, each | changes) for each in filters.values()])
-
-    header = ("Noise", *filters)
-    print_table(header, rows(), "B, section 3.6: accuracy in % of `fuzzy`, by spatial filter")
-    print_table(header, rows(length_weight=0), "B, section 3.6: the same without the length term")
-    panels = [
-        [Panel(f"{noise}, {name}", first, _run(first, each).labels) for name, each in filters.items()]
-        for noise, (first, *_) in pictures.items()
-    ]
-    draw_panels(arguments.out, "filters", panels)
+            found = {name: _labels(drawn, each | changes) for name, each in filters.items()}
+            rows.append((noise, *_per_cent([_accuracy(labels) for labels in found.values()])))
+            panels.append([Panel(f"{noise}, {name}", drawn[0], labels[0]) for name, labels in found.items()])
+        print_table(("Noise", *filters), rows, f"B, section 3.6: accuracy in % by spatial filter, `fuzzy` {title}")
+        draw_panels(arguments.out, "filters-no-length" if changes else "filters", panels)
