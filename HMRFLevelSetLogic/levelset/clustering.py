@@ -38,7 +38,7 @@ class LocalClustering(DataTerm):
         return errors
 
     def _fitting_force(self) -> np.ndarray:
-        """−(e₁ − e₂) of equation 28. An adaptive step cannot bear outliers; the published one takes them as they are."""
+        """−(e₁ − e₂) of equation 28. An adaptive step cannot bear outliers; the published one takes them whole."""
         band = self.band
         force = (self.errors(band.under, band.voxels) - self.errors(band.owner, band.voxels)) / (2 * self.contrast**2)
         return force if self.data.job.settings.time_step else np.clip(force, -2, 2)

@@ -166,11 +166,16 @@ def filter_rows(arguments: argparse.Namespace) -> None:
     filters = {name: {"method": "fuzzy"} | each for name, each in (filters | {"none": {"spatial_power": 0}}).items()}
     pictures = {name: _pictures(noise) for name, noise in NOISES.items()}
 
-    for title, changes in (("at its defaults", {}), ("without the length term", {"length_weight": 0})):
+    others = {name: COMPARED[name] for name in ("`lic`", "`two-stage`")}
+    unsmoothed = {name: each | {"length_weight": 0} for name, each in filters.items()}
+    for figure, title, columns in (
+        ("filters", "at its defaults, beside two other methods", filters | others),
+        ("filters-no-length", "without the length term", unsmoothed),
+    ):
         rows, panels = [], []
         for noise, drawn in pictures.items():
-            found = {name: _labels(drawn, each | changes) for name, each in filters.items()}
+            found = {name: _labels(drawn, each) for name, each in columns.items()}
             rows.append((noise, *_per_cent([_accuracy(labels) for labels in found.values()])))
             panels.append([Panel(f"{noise}, {name}", drawn[0], labels[0]) for name, labels in found.items()])
-        print_table(("Noise", *filters), rows, f"B, section 3.6: accuracy in % by spatial filter, `fuzzy` {title}")
-        draw_panels(arguments.out, "filters-no-length" if changes else "filters", panels)
+        print_table(("Noise", *columns), rows, f"B, section 3.6: accuracy in % by spatial filter, `fuzzy` {title}")
+        draw_panels(arguments.out, figure, panels)
