@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import InputError
 from .grid import Region, Voxels
-from .model.count import flatness
+from .model.count import levelness
 from .model.fitting import Fitter
 from .model.mixture import Mixture, prior_costs
 from .model.update import Model
@@ -84,7 +84,7 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
     elif settings.means:
         mixture = _at_given_means(fitter, (np.array(settings.means) - scan.shift[0]) / scan.scale[0])
     elif (costs := prior_costs(survey.sample.priors)) is not None:
-        weights = np.exp(-2 * costs) * (flatness(survey.sample, survey.noise) + 0.01)
+        weights = np.exp(-2 * costs) * (levelness(survey.sample, survey.noise) + 1e-6)
         mixture = Mixture.at(weights @ survey.sample.mean.T / weights.sum(axis=1, keepdims=True))
     else:
         mixture = fitter.clustered(count)
@@ -109,7 +109,8 @@ def _start_marks(marks: dict[int, Marks], count: int | None) -> dict[int, Marks]
 
 def _at_given_means(fitter: Fitter, means: np.ndarray) -> Mixture:
     """The means are the first channel's. The others start at what the nearest nodes hold."""
-    if np.sum(np.abs(means - 0.5) > 2.5) > 0:
+    means = np.clip(means, -2, 3)  # as the scan is
+    if len(set(means)) < len(means):
         low, span = fitter.survey.scan.shift[0], fitter.survey.scan.scale[0]
         raise InputError(f"the means lie far outside the image's intensities, {low:g} to {low + span:g}")
     values = fitter.survey.sample.mean

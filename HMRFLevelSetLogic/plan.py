@@ -10,12 +10,12 @@ import numpy as np
 from .classes import Classes, choose_classes, held_to_seeds
 from .defaults import resolved
 from .errors import InputError
+from .hmrf.blur import measure_blur
 from .hmrf.em import Fit
 from .job import Job
 from .model.fitting import Fitter
 from .model.mixture import cheapest
-from .model.update import Fitting
-from .hmrf.blur import measure_blur
+from .model.update import Fitting, stiffness_for
 from .prepare.noise import class_noise
 from .prepare.scan import Scan
 from .prepare.survey import Survey, survey
@@ -53,7 +53,10 @@ def make_plan(
     if settings.start in (None, "hmrf"):
         runner.report(0.05, "Fitting the classes")
         fitter = replace(fitter, report=on_energy)
-        fit = fitter.fine(fitter.coarse(mixture, from_clusters))
+        model = fitter.coarse(mixture, from_clusters)
+        if fitter.fitting.robust:
+            fitter = replace(fitter, fitting=replace(fitter.fitting, stiffness=stiffness_for(model, sample)))
+        fit = fitter.fine(model)
         model, labels = fit.model, fit.labels
     else:
         model = fitter.unshaded(mixture, sample)[0]
@@ -104,9 +107,11 @@ def _surveyed(scan: Scan, settings: Settings, runner: Runner) -> tuple[Fitter, i
         if found.featureless and (focused := found.on_small_object(runner, settings.sample_size)):
             fitter = _fitter(focused, settings, runner)
         elif wider := found.with_outliers():
-            count = fitter.count_classes()
+            count, with_them = fitter.count_classes(), _fitter(wider, settings, runner)
             if settings.means or scan.seeds is not None or count < (settings.classes or 2):
-                fitter, count = _fitter(wider, settings, runner), None
+                fitter, count = with_them, None
+            elif not settings.classes and (more := with_them.count_classes()) > count:
+                fitter, count = with_them, more
     if not np.ptp(fitter.survey.sample.centre, axis=1).any():
         raise InputError("the image is constant: every usable voxel has the same value")
     return fitter, count
@@ -126,6 +131,7 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
     fitting = Fitting(
         degree, width, robust=ours and settings.start in (None, "hmrf"), clustering=not ours and width > 0
     )
+    fitting = replace(fitting, exact=fitting.clustering and bool(settings.time_step))
     if settings.mixed_voxels and not (found.scan.priors or found.scan.seeds is not None or settings.means):
         fitting = replace(fitting, ranks=_BRAIN_RANKS.get(settings.anatomy, ()))
     return Fitter(found, settings, shading, fitting, lambda energy: runner.report())

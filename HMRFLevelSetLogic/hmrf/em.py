@@ -47,12 +47,13 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float = 0
         model = replace(model, field=model.field.moved_to(sample.nodes))
     model = within_ranks(model, sample, settings.fitting.ranks)
     for iteration in range(settings.iterations):
+        swapped = np.any(np.diff(model.mixture.means[:, 0]) < 0)
         model = replace(model, mixture=model.mixture.ordered())
         mixture = model.mixture
         shared_sd = float(np.sqrt(np.mean(mixture.sds**2))) if settings.mixed_voxels else None
         corrected = model.corrected(values, sample)
         costs = mixture.costs(corrected, shared_sd, priors)
-        if iteration == 0:
+        if iteration == 0 or swapped:
             grid[voxels] = cheapest(costs)
         labeller.improve(grid, costs, mixture.classes, sweeps=1)
         labels = pick(grid, voxels)
@@ -61,7 +62,7 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float = 0
         weights = posteriors(costs + cliques)
         sizes = weights.mean(axis=1)
         if settings.mixed_voxels:  # a pure voxel is of its own label alone; otherwise a vast class leaks into a small
-            weights = counted = _pure(weights * chosen, sample, labels, corrected[0], mixture.gaps)
+            weights = counted = _pure(weights * chosen, sample, labels, corrected[0], mixture.steps)
         else:
             counted = chosen
         # Equation 10 for each node that counts. A clique belongs to two nodes.
@@ -71,7 +72,8 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float = 0
         evidence = Evidence(weights, values[:, None])
         before = replace(model, mixture=replace(mixture, sizes=sizes))
         model = update(before, sample, evidence, settings.fitting)
-        if converged := change(before, model, sample, evidence) < tolerance:
+        # A few labels can flip back and forth for ever, so patience wears thin.
+        if converged := change(before, model, sample, evidence) < tolerance * max(1, (iteration / 10) ** 2):
             break
     return Fit(model, evidence, labels, converged)
 

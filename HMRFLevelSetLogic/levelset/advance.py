@@ -45,7 +45,8 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
         if settled := step > 0 and tolerance > 0 and moved <= max(tolerance, energy.precision()):
             break
     front = front.painted()
-    settled = settled and not evolution.held_back()
+    # Stage one's boundary is within a voxel of its place. One that presses on is only following a slope of haze.
+    settled = settled and (settings.start == "hmrf" and settings.models_mixing or not evolution.held_back())
     state = State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered)
     if not reports:
         return state, None

@@ -60,7 +60,9 @@ def learn(
         model = job.model
         for _ in range(3 if earlier else 1):  # a robust fit takes a few passes, and a round costs far more
             model = update(model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
-        steady = change(job.model, model, sample, evidence) < _STEADY
+        # The mean of an uneven class can wander on, to no gain.
+        patience = max(len(energies) - 1, 1) ** 2 if earlier else 1
+        steady = change(job.model, model, sample, evidence) < _STEADY * patience
         if steady and holding_field:
             steady = holding_field = False
         if steady and all(state and state.settled for state in states):

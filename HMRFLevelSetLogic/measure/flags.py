@@ -32,6 +32,14 @@ def quality_flags(plan: Plan, classes: Sequence[TissueClass], stages: Sequence[S
         if (1 + high) > _WIDEST_GAIN * (1 + low):
             yield Flag("implausible-field", "The bias field varies more than fourfold, and may have absorbed a class.")
     if anatomy != "none":
+        from ..anatomy.plausibility import apparent_contrast
+
+        sample = plan.survey.sample
+        inside = job.model.corrected(sample.mean, sample)[0, sample.complete] * job.scan.scale[0] + job.scan.shift[0]
+        if (seen := apparent_contrast(inside)) and f"brain-{seen}" != anatomy:
+            yield Flag(
+                "wrong-contrast", f"The scan looks {seen.upper()}-weighted, which swaps the tissues; try brain-{seen}."
+            )
         total = max(sum(each.voxels for each in classes), 1)
         for each, (low, high) in zip(classes, _BRAIN_SHARES, strict=True):
             if not low <= (share := each.voxels / total) <= high:

@@ -1,48 +1,75 @@
-"""How many classes a histogram shows."""
+"""Which nodes show a class's own level, and how many levels there are."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..lattice import pick
 from ..prepare.sample import Sample, patch_offsets
 
-SLOPE = 0.08
-_BINS = 256
+_BINS, _RANGE = 512, (-0.5, 1.5)
 _DIP = 0.6  # two peaks are distinct when the histogram falls to this share of the lower one between them
-
-
-def flatness(sample: Sample, noise: float) -> np.ndarray:
-    """Near 1 where a patch shows nothing but noise, and near 0 on an edge."""
-    allowed = np.float32(2 * noise**2 + 0.02**2)
-    return sample.trust / (1 + np.square(sample.structure.mean(axis=0) / allowed))
 
 
 def levelness(sample: Sample, noise: float, contrast: float = 1.0) -> np.ndarray:
     """Near 1 on a plateau and on the crest of a thin wall, and near 0 on an edge."""
     offsets = patch_offsets(sample.nodes.spacing)
-    allowed = np.float32(12 * noise**2 / len(offsets) + (SLOPE * contrast) ** 2)
+    allowed = np.float32(12 * noise**2 / len(offsets) + (0.08 * contrast) ** 2)
     return sample.trust / np.square(1 + sample.slope.sum(axis=0) / allowed)
 
 
+def stillness(values: np.ndarray, sample: Sample, noise: float, contrast: float = 0.4) -> np.ndarray:
+    """A far stricter `levelness`: near 1 only where the slope is no more than noise, in the patch and between nodes,
+    and at the top of an object too small for a plateau.
+
+    `values` are the patches' means without their shading.
+    """
+    lattice = sample.lattice
+    voxels = np.flatnonzero(lattice.usable)
+    grid, around = lattice.flatten(sample.on_grid(values)), lattice.neighbours(voxels)
+    around = pick(grid, around + (voxels - around) * ~pick(lattice.usable, around))
+    strides = np.array([sample.nodes.indices[axis].step for axis in lattice.axes], np.float32)
+    between = np.einsum("a,can->n", (2 * strides) ** -2, np.square(around[:, ::2] - around[:, 1::2]))
+    variance = noise**2 * len(values) / len(patch_offsets(sample.nodes.spacing))  # of a patch's mean
+    weights = sample.trust
+    for slope, of_noise in ((sample.slope.sum(axis=0), 1.5 * len(strides)), (between, np.sum(strides**-2) / 2)):
+        # The median too, since correlated noise has far more slope than its roughness tells.
+        usual = max(float(np.median(slope[:: len(slope) // 5000 + 1])), variance * float(of_noise))
+        weights = weights / (1 + np.square(np.minimum(slope / np.float32(3 * usual + (0.05 * contrast) ** 2), 1e3)))
+    summit = (values[:, None] > around).all(axis=1) | (values[:, None] < around).all(axis=1)
+    return np.maximum(weights, sample.trust * summit.any(axis=0))
+
+
 def count_peaks(values: np.ndarray, sample: Sample, noise: float) -> int:
-    """The number of distinct peaks among the flat nodes, in the channel that shows most. Edges raise none."""
-    weights = flatness(sample, noise) ** 2
-    width = max(noise / np.sqrt(len(patch_offsets(sample.nodes.spacing))) / 2, 0.008) * _BINS / 1.2
-    kernel = np.exp(-0.5 * (np.arange(-60, 61) / width) ** 2)
-    counts = []
+    """The number of distinct peaks among the still nodes, in the channel that shows most."""
+    weights = stillness(values, sample, noise)
+    finest = max(noise / np.sqrt(len(patch_offsets(sample.nodes.spacing))) / 2, 0.008) * _BINS / np.ptp(_RANGE)
+    counts = [1]
     for channel in values:
-        histogram = np.histogram(channel, _BINS, (-0.1, 1.1), weights=weights)[0]
-        counts.append(len(_distinct_peaks(np.pad(np.convolve(histogram, kernel, "same"), 1))))
-    return max(*counts, 1)
+        histogram, squares = (np.histogram(channel, _BINS, _RANGE, weights=each)[0] for each in (weights, weights**2))
+        for width in (finest, 2 * finest, 4 * finest):  # a small class shows only under a wide kernel
+            kernel = np.exp(-0.5 * (np.arange(-120, 121) / width) ** 2)
+            density, variance = np.convolve(histogram, kernel, "same"), np.convolve(squares, kernel**2, "same")
+            # A flat face puts many nodes of its blurred edge at one level, but none of them weighs much.
+            solid = np.convolve(squares, kernel, "same") > 0.2 * density
+            counts.append(sum(solid[peak] for peak in _distinct_peaks(density, variance, width)))
+    return int(max(counts))
 
 
-def _distinct_peaks(density: np.ndarray) -> list[int]:
-    """`density` is in nodes under the kernel, so its square root is its own uncertainty."""
+def _distinct_peaks(density: np.ndarray, variance: np.ndarray, width: float) -> list[int]:
+    """A peak must rise well above the dip towards every higher one, and by more than chance."""
     peaks = np.flatnonzero((density[1:-1] > density[:-2]) & (density[1:-1] >= density[2:])) + 1
     kept: list[int] = []
     for peak in sorted(peaks.tolist(), key=lambda peak: -density[peak]):
         height = density[peak]
-        dip = max((density[min(peak, other) : max(peak, other)].min() for other in kept), default=0)
-        if dip < _DIP * height and height - dip > 4 * np.sqrt(height):
+        dip, apart = max(
+            ((density[min(peak, other) : max(peak, other)].min(), abs(peak - other)) for other in kept),
+            default=(0, _BINS),
+        )
+        # A small peak must stand nearly alone: flat faces and uneven material raise many that do not. So must one
+        # that is close to another, as haze is to air.
+        close = apart < _BINS / (16 if height > 20 else 8)
+        allowed = 0.03 if close else _DIP * min(max(100 * width * height / density.sum(), 0.15), 1)
+        if dip < allowed * height and height - dip > 2 * max(np.sqrt(variance[peak]), 0.25):
             kept.append(peak)
     return kept

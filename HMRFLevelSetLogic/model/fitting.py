@@ -12,7 +12,7 @@ from ..hmrf import em
 from ..prepare.sample import Sample
 from ..prepare.survey import Survey
 from ..settings import MAX_CLASSES, Settings
-from .count import count_peaks, levelness
+from .count import count_peaks, levelness, stillness
 from .field import Field
 from .kmeans import Clustering
 from .mixture import Mixture, cheapest
@@ -30,13 +30,14 @@ class Fitter:
     fitting: Fitting
     report: Callable[[float], None]
 
-    def clustering(self, chosen: np.ndarray | slice = slice(None), model: Model | None = None) -> Clustering:
+    def clustering(self, model: Model | None = None) -> Clustering:
         """With mixed voxels modelled, edges hardly count and small classes get a fair hearing."""
         sample, mixed = self.survey.sample, self.settings.mixed_voxels
         values = sample.mean if mixed else sample.centre
         values = model.corrected(values, sample) if model else values
         weights = levelness(sample, self.survey.noise) if mixed else np.ones(len(sample))
-        return Clustering(values[:, chosen], weights[chosen], mixed and self.settings.anatomy == "none")
+        tempered = mixed and self.settings.anatomy == "none"
+        return Clustering(values, weights, _towards_square_root if tempered else np.asarray)
 
     def clustered(self, count: int, model: Model | None = None) -> Mixture:
         clustering = self.clustering(model=model)
@@ -51,13 +52,20 @@ class Fitter:
         if self.settings.gaussians == 1:
             return model
         sample, mixture = self.survey.sample, model.mixture
-        labels = cheapest(mixture.costs(model.corrected(sample.mean, sample), 1))
+        values = model.corrected(sample.mean if self.settings.mixed_voxels else sample.centre, sample)
+        labels = cheapest(mixture.costs(values, 1))
+        weights = stillness(values, sample, self.survey.noise) if self.settings.mixed_voxels else np.ones(len(sample))
         means, classes = [], []
         for k, own in enumerate(mixture.classes):
             parts = mixture.means[k : k + 1]
-            if (sample.trust[labels == k + 1] > 0).any():
-                clustering = self.clustering(labels == k + 1, model)
-                parts = clustering.kmeans(min(self.settings.gaussians, len(clustering)))
+            if (chosen := weights * (labels == k + 1)).any():
+                clustering = Clustering(values, chosen)
+                # Halves of one peak would only draw boundaries through its noise.
+                least = 4 * np.sqrt(sample.noise_of_means.sum()) * self.settings.mixed_voxels
+                splits = (
+                    clustering.kmeans(count) for count in range(min(self.settings.gaussians, len(clustering)), 1, -1)
+                )
+                parts = next((each for each in splits if Mixture.at(each).gaps.min() > least), parts)
             means += list(parts)
             classes += [own] * len(parts)
         return replace(model, mixture=Mixture.at(np.array(means), np.array(classes)))
@@ -98,29 +106,38 @@ class Fitter:
     def coarse(self, mixture: Mixture, from_clusters: bool = False) -> Model:
         """A first model with only the field's trend, by EM on few nodes.
 
-        Under strong shading, clusters of the raw intensities can be the wrong ones. So a mixture `from_clusters` gives
-        way to the clusters of the corrected intensities, if those differ.
+        k-means goes by variance, so it splits a vast class before it spares one for a small object, and under strong
+        shading it finds the wrong clusters. A mixture `from_clusters` is mended once the shading is known.
         """
         sizes = np.bincount(cheapest(mixture.costs(self.survey.sample.mean, 1)))[1:] / len(self.survey.sample)
         sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
         usual, *others = (self._stiff_then_supple(model, sample) for model in self.unshaded(mixture, sample))
         # The other origin must explain the scan clearly better.
         model = next((each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean()), usual)
-        if (
-            from_clusters
-            and model.field is not None
-            and len(clustering := self.clustering(model=model)) >= len(mixture)
-        ):
-            again = Mixture.at(clustering.kmeans(len(mixture)))
-            if np.any(np.linalg.norm(again.means - model.mixture.ordered().means, axis=1) > again.gaps / 3):
-                return self._stiff_then_supple(replace(model, mixture=again), sample)
+        if not from_clusters or not self.settings.mixed_voxels:
+            return model
+        for _ in range(3):
+            if (mixture := self._better_levels(model)) is None:
+                break
+            model = self._supple(replace(model, mixture=mixture), self.survey.sample)
         return model
+
+    def _better_levels(self, model: Model) -> Mixture | None:
+        """Moves a class that explains nothing of its own, on an edge or in half a peak, to a level that has none."""
+        sample, mixture = self.survey.sample, model.mixture
+        values = model.corrected(sample.mean, sample)
+        still = stillness(values, sample, self.survey.noise, float(np.median(mixture.gaps)))
+        # By its logarithm, a small class weighs nearly as much as a vast one.
+        means = Clustering(values, still, np.log1p).relocated(mixture.means, 3 * float(np.median(mixture.sds)))
+        return None if means is None else Mixture.at(means)
 
     def _stiff_then_supple(self, model: Model, sample: Sample) -> Model:
         """First with a stiff field and wide classes, which cannot lock on to the wrong thing."""
-        supple = replace(self._fitting_in_em, width=0)
-        model = em.fit(model, sample, self._em(replace(supple, degree=min(supple.degree, 2), robust=False)), 0.01).model
-        model = em.fit(model, sample, self._em(supple), 0.004).model
+        stiff = replace(self._fitting_in_em, degree=min(self._fitting_in_em.degree, 2), width=0, robust=False)
+        return self._supple(em.fit(model, sample, self._em(stiff), 0.01).model, sample)
+
+    def _supple(self, model: Model, sample: Sample) -> Model:
+        model = em.fit(model, sample, self._em(replace(self._fitting_in_em, width=0)), 0.004).model
         return replace(model, field=model.field and model.field.moved_to(self.survey.sample.nodes))
 
     def fine(self, model: Model) -> em.Fit:
@@ -135,3 +152,8 @@ class Fitter:
         settings = self.settings
         weight = POTTS if settings.potts_weight is None else settings.potts_weight
         return em.EmSettings(fitting, settings.mixed_voxels, weight, settings.em_iterations, self.report)
+
+
+def _towards_square_root(totals: np.ndarray) -> np.ndarray:
+    """Of full cells only: the many thin cells of the edges would gain most from it."""
+    return totals / np.sqrt(totals + 0.002 * totals.sum())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 _CELLS = 160
@@ -10,11 +12,13 @@ _CELLS = 160
 class Clustering:
     """Ward's merging of a histogram's cells, which gives a start for every number of clusters at once.
 
-    `values` is channels × points. A `tempered` histogram counts full cells by their square root, so that a vast background is not split
-    while a small class goes without.
+    `values` is channels × points. `temper` flattens the histogram, so that a vast background is not split while a
+    small class goes without.
     """
 
-    def __init__(self, values: np.ndarray, weights: np.ndarray, tempered: bool = False) -> None:
+    def __init__(
+        self, values: np.ndarray, weights: np.ndarray, temper: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> None:
         values, weights = values[:, weights > 0], weights[weights > 0]
         scores = values
         if len(values) > 1:  # the cells lie along the two principal axes
@@ -28,9 +32,7 @@ class Clustering:
         totals = np.bincount(cells, weights)
         filled = totals > 0
         self.points = np.array([np.bincount(cells, weights * each)[filled] for each in values]).T / totals[filled, None]
-        self.weights = totals[filled]
-        if tempered:
-            self.weights = self.weights / np.sqrt(self.weights + 0.002 * totals.sum())
+        self.weights = temper(totals[filled])
         self._starts = _ward(self.points, self.weights)
 
     def __len__(self) -> int:
@@ -52,6 +54,19 @@ class Clustering:
         for _ in range(100):
             means = self._averages(memberships(self._distances(means), fuzziness) ** fuzziness, means)
         return means
+
+    def relocated(self, means: np.ndarray, tolerance: float) -> np.ndarray | None:
+        """The means after the one move of a mean to a cell that most reduces what lies beyond `tolerance` of all.
+
+        None if no move helps much.
+        """
+        now, moved = (np.maximum(np.sqrt(self._distances(each)) - tolerance, 0) ** 2 for each in (means, self.points))
+        others = (np.delete(now, k, axis=0).min(axis=0) for k in range(len(means)))
+        left = np.array([np.einsum("tc,c->t", np.minimum(rest, moved), self.weights) for rest in others])
+        k, cell = np.unravel_index(left.argmin(), left.shape)
+        if left[k, cell] >= 0.7 * (now.min(axis=0) @ self.weights) - tolerance**2 / 2:
+            return None
+        return np.array([*np.delete(means, k, axis=0), self.points[cell]])
 
     def _distances(self, means: np.ndarray) -> np.ndarray:
         return np.square(means[:, None] - self.points).sum(axis=-1)

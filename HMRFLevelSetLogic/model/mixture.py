@@ -40,6 +40,11 @@ class Mixture:
         return np.clip(distances.min(axis=1), 1e-4, 1)
 
     @property
+    def steps(self) -> np.ndarray:
+        """The gaps, as a scale for each component: no smaller than its own spread, where a neighbour overlaps it."""
+        return np.maximum(self.gaps, 4 * self.sds.max(axis=1))
+
+    @property
     def contrast(self) -> float:
         """The smallest step between classes."""
         distances = np.linalg.norm(self.means[:, None] - self.means, axis=-1)

@@ -13,7 +13,6 @@ from .field import kernel_matrices
 
 # What shading is like before any data: linear terms of this size, and each further degree smaller by this factor.
 _TERM_SIZE, _TERM_DECAY = 0.1, 0.4
-_MOST_LOCAL = 0.12
 
 
 def fit_trend(
@@ -45,9 +44,7 @@ def fit_trend(
 def local_shading(pull: np.ndarray, weight: np.ndarray, nodes: Nodes, width: float, exact: bool) -> np.ndarray:
     """(pull ∗ K) / (weight ∗ K): equation 30 if `exact`, and otherwise held back where the evidence is thin."""
     pulled, nearby = separable(np.array([pull, weight]), kernel_matrices(nodes, width))
-    local = pulled / (nearby + (1e-6 if exact else 0.02) * nearby.max() + 1e-30)
-    # Local shading is slight. Unbounded, it would lift haze to the level of the part, and then feed on it.
-    return local if exact else np.clip(local, -_MOST_LOCAL, _MOST_LOCAL)
+    return pulled / (nearby + (1e-6 if exact else 0.02) * nearby.max() + 1e-30)
 
 
 def tamed(shading: np.ndarray, weight: np.ndarray) -> np.ndarray:

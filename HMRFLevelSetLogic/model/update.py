@@ -15,6 +15,8 @@ from .shading import fit_trend, local_shading, tamed
 
 _OUTLIER = 3.5  # deviations from its mean at which a node's weight has fallen to a quarter
 _CONSISTENCY = 1.31  # restores the variance of a Gaussian under those weights
+_EVEN = 0.06  # an even class varies by less than this share of the brightest level, noise apart
+_MOST_LOCAL = 0.12
 _CORRELATION = 40.0  # the model's errors span about this many nodes, which then count as one
 
 
@@ -44,6 +46,8 @@ class Fitting:
     width: float
     robust: bool  # a node far from its component's mean counts less
     clustering: bool = False  # the papers' local clustering: the field is seen through the kernel
+    exact: bool = False  # equation 30 as printed, which lets haze set the gain where there is nothing else
+    stiffness: float = 1.0  # how much harder than usual the field is held to flat
     fixed_means: bool = False
     ranks: tuple[tuple[float, float], ...] = ()  # for each class, the quantiles between which its mean must lie
 
@@ -85,7 +89,7 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
         if fitting.robust:  # a class that varies in itself, as grey matter does, says less about the field
             trust = 1 / (variances + variances.min() / 10)
             weights = weights * (trust / np.average(trust, weights=shares))[:, None]
-        scatter = _CORRELATION * float(np.average(variances, weights=shares))
+        scatter = _CORRELATION * fitting.stiffness * float(np.average(variances, weights=shares))
         weights, misfits = sample.on_grid(weights), sample.on_grid(evidence.values[channel] - means[:, channel, None])
         free = bool(fitting.degree) and not fitting.fixed_means
         shading, shifts = fit_trend(weights, misfits, response, fitting.degree, scatter, free)
@@ -94,7 +98,11 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
         weight = np.einsum("k,kzyx->zyx", response**2, weights)
         if fitting.width:
             pull = np.einsum("k,kzyx->zyx", response, weights * (misfits - shifts[:, None, None, None]))
-            shading += local_shading(pull - weight * shading, weight, sample.nodes, fitting.width, fitting.clustering)
+            local = local_shading(pull - weight * shading, weight, sample.nodes, fitting.width, fitting.exact)
+            # Local shading is slight. Unbounded, ours would lift haze to the level of the part, and then feed on it.
+            shading += (
+                local if fitting.clustering else np.clip(local / fitting.stiffness**0.5, -_MOST_LOCAL, _MOST_LOCAL)
+            )
         grids.append(np.clip(shading if fitting.clustering else tamed(shading, weight), -0.7, 2))
     # The field's level and the means trade off exactly. Give the level to the means.
     shading = np.array(grids)
@@ -103,6 +111,21 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
     level = level[:, None, None, None]
     field = Field(field.nodes, (shading - level) / field.stretch(level), field.gain, field.lift)
     return Model(replace(mixture, means=means), field.through_kernel(fitting.width) if fitting.clustering else field)
+
+
+def stiffness_for(model: Model, sample: Sample) -> float:
+    """Shading, once removed, leaves some bright class even. Where none is, the field is only chasing anatomy."""
+    if model.field is None:
+        return 1.0
+    response, variances = model.field.response(model.mixture.means)[:, 0], model.mixture.sds[:, 0] ** 2
+    uneven = (variances - sample.noise_of_means[0]).clip(0) / (_EVEN * np.abs(response).max() + 1e-6) ** 2
+    return (
+        1
+        + float(
+            np.average(uneven, weights=model.mixture.sizes * response**2 / (variances + variances.max() / 30) + 1e-30)
+        )
+        ** 3
+    )
 
 
 def within_ranks(model: Model, sample: Sample, ranks: Sequence[tuple[float, float]]) -> Model:
@@ -123,6 +146,4 @@ def change(before: Model, after: Model, sample: Sample, evidence: Evidence) -> f
         shading = sample.off_grid(after.field.effective - before.field.effective)[:, None]
         moved = moved + after.field.response(mixture.means).T[:, :, None] * shading
     squares = (np.square(moved).sum(axis=0) * weights).sum(axis=1) / (weights.sum(axis=1) + np.float32(1e-20))
-    return float(
-        np.max(np.sqrt(squares) / np.maximum(np.maximum(mixture.gaps, mixture.contrast), 4 * mixture.sds.max(axis=1)))
-    )
+    return float(np.max(np.sqrt(squares) / np.maximum(mixture.steps, mixture.contrast)))

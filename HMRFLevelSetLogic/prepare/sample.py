@@ -86,7 +86,13 @@ class Sample:
     @cached_property
     def trust(self) -> np.ndarray:
         """How much a node counts in the fit: little where the mask cuts its patch, and nothing outside the range."""
-        return np.float32(0.02 + self.complete) * (np.abs(self.mean - 0.5).max(axis=0) < 1)
+        whole = self.complete | (self.complete.mean() < 0.1)  # a thin mask cuts them all
+        return np.float32(0.02 + whole) * (np.abs(self.mean - 0.5).max(axis=0) < 1)
+
+    @cached_property
+    def noise_of_means(self) -> np.ndarray:
+        """The variance that noise leaves in a patch's mean, for each channel."""
+        return np.median(self.roughness[:, :: len(self) // 5000 + 1], axis=1) / len(patch_offsets(self.nodes.spacing))
 
     def on_grid(self, values: np.ndarray) -> np.ndarray:
         grid = np.zeros((*values.shape[:-1], self.usable.size), values.dtype)

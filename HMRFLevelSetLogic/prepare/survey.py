@@ -14,6 +14,7 @@ from ..grid import Region
 from ..lattice import Lattice
 from ..run.blocks import Block, Runner, extent, split, whole, widened
 from .noise import rough_noise
+from .padding import find_padding
 from .sample import Nodes, Patches, Sample, read_patches
 from .scan import Scan, marked
 
@@ -58,7 +59,7 @@ class Survey:
         for patches, low, span in zip(self.patches.channels, self.scan.shift, self.scan.scale, strict=True):
             medians = np.median(patches[:, far].astype(float), axis=0) if len(far) else np.zeros(0)
             below, above = medians[medians < low - span / 2], medians[medians > low + 1.5 * span]
-            ranges.append((_middle(below, low), _middle(above, low + span)))
+            ranges.append((_reach(below, 0.1, low), _reach(above, 0.9, low + span)))
             widened_any |= len(below) + len(above) > 0
         return Survey.of(self.scan, self.box, self.patches, ranges) if widened_any else None
 
@@ -141,8 +142,8 @@ def _joined(boxes: list[Region]) -> Region:
     return tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in zip(*boxes, strict=True))
 
 
-def _middle(values: np.ndarray, otherwise: float) -> float:
-    return float(np.median(values)) if len(values) else otherwise
+def _reach(values: np.ndarray, quantile: float, otherwise: float) -> float:
+    return float(np.quantile(values, quantile)) if len(values) else otherwise
 
 
 def _working_range(centres: np.ndarray, tail: float = 0.02) -> Range:
@@ -153,18 +154,3 @@ def _working_range(centres: np.ndarray, tail: float = 0.02) -> Range:
         values = values[slice(*np.searchsorted(values, (2 * low - high, 2 * high - low)))]
     low, high = values[[len(values) // 2000, -1 - len(values) // 2000]]
     return float(low), float(high)
-
-
-def find_padding(patches: Patches) -> float | None:
-    """The value that a CT scanner writes outside its field of view: constant, and well below a negative air."""
-    centres = patches.centres[0]
-    lowest = centres.min()
-    padded = patches.channels[0] == lowest
-    if lowest >= 0 or -1030 <= lowest <= -990 or padded.all(axis=0).mean() < 0.001:
-        return None
-    rest = np.flatnonzero(~padded.any(axis=0))
-    if not len(rest):
-        return None
-    air, top = np.quantile(centres[rest].astype(float), (0.02, 0.98))
-    noisy = np.mean(patches.channels[0][0, rest] != centres[rest]) > 0.5
-    return float(lowest) if lowest + 0.05 * (top - air) < air < 0 and (noisy or -1100 < air < -900) else None

@@ -128,7 +128,7 @@ def test_flags_name_what_went_wrong():
     assert "no-convergence" in codes(segment(SCAN, settings=THREE.replace(iterations=1)))
     assert "implausible-share" in codes(segment(SCAN, mask=TRUTH > 0, settings=Settings.preset("brain-t1")))
     assert "implausible-mask" in codes(segment(SCAN, settings=Settings.preset("brain-t1")))
-    steep = np.where(TRUTH > 1, 2000, 100) * np.linspace(0.2, 1.8, 36) ** 1.5 + RANDOM.normal(0, 3, TRUTH.shape)
+    steep = np.where(TRUTH > 1, 2000, 100) * np.linspace(0.35, 1.65, 36) + RANDOM.normal(0, 3, TRUTH.shape)
     assert "implausible-field" in codes(segment(steep, settings=Settings(classes=2)))
 
 
@@ -172,3 +172,35 @@ def test_any_input_gives_a_valid_result_or_our_error(
     assert np.isfinite([energy for stage in result.stages for energy in stage.energy]).all()
     for read in (result.fraction, result.probability):
         np.testing.assert_allclose(sum(read(each.label) for each in result.classes), result.labels > 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("level", [160, 400, 3000])
+def test_a_small_insert_gets_a_class_before_the_background_gets_two(level):
+    shapes = [phantoms.box((28, 28, 28), (42.9, 39.1, 45)), phantoms.ball((30, 25, 33), 4)]
+    part = phantoms.scanned((56,) * 3, shapes, (12, 97, level), blur=0.7, shading=0.2)
+    result = segment(part.scan + RANDOM.normal(0, 4, part.scan.shape), settings=THREE)
+    assert np.mean(result.labels != part.truth) < 0.01
+    assert np.mean(result.labels[part.truth == 3] == 3) > 0.7
+
+
+@pytest.mark.parametrize("fill", [0, 65535])
+def test_the_corners_round_a_reconstruction_circle_are_padding(fill):
+    scan = np.uint16(np.where(CORNERS, fill, 10_000 + 50 * SCAN))
+    assert np.mean(segment(scan, settings=THREE).labels != TRUTH * ~CORNERS) < 0.005
+
+
+def test_a_window_that_clips_the_air_is_no_padding():
+    hounsfield = np.array([0, -1000, -100, 60])[TRUTH] + RANDOM.normal(0, 10, TRUTH.shape)
+    assert np.mean(segment(hounsfield.clip(-160, 240), settings=THREE).labels != TRUTH) < 0.005
+
+
+def test_a_class_of_many_textures_raises_no_field():
+    anatomy = 1 + 3 * ndimage.gaussian_filter(RANDOM.normal(size=SCAN.shape), 2.5) * np.linspace(2, 6, 36)
+    scan = np.where(TRUTH > 1, 100 * anatomy.clip(0.6, 1.6), 0) + RANDOM.normal(0, 2, SCAN.shape)
+    assert np.abs(segment(scan, settings=Settings(classes=2)).bias - 1).max() < 0.05
+
+
+def test_the_wrong_brain_preset_is_flagged():
+    brain = phantoms.brain(shape=(48, 56, 48))
+    flags = [codes(segment(brain.scan, mask=brain.truth, settings=Settings.preset(f"brain-t{n}"))) for n in (1, 2)]
+    assert ["wrong-contrast" in each for each in flags] == [False, True]

@@ -133,7 +133,7 @@ def test_constants_and_field_are_the_papers(power):
     values, b = IMAGE.ravel(), GAIN.ravel()
     model = block_of(IMAGE, MEANS, FIELD).job.model
     evidence = Evidence(weights.astype(np.float32), values[None, None])
-    found = update(model, SAMPLE, evidence, Fitting(0, WIDTH, robust=False, clustering=True))
+    found = update(model, SAMPLE, evidence, Fitting(0, WIDTH, robust=False, clustering=True, exact=True))
     c = weights @ (K @ b * values) / (weights @ (K @ b**2))
     field = K @ (values * (c @ weights)) / (K @ (c**2 @ weights))
     # The papers leave the scale between c and b open. Our b averages 1.
@@ -144,7 +144,9 @@ def test_constants_and_field_are_the_papers(power):
 def test_an_additive_field_is_the_local_mean_of_the_residual():
     weights, values = np.float32([PHI <= 0, PHI > 0]).reshape(2, -1), IMAGE.ravel()
     model = block_of(IMAGE, MEANS, Field.flat(SAMPLE.nodes, 0, [1])).job.model
-    found = update(model, SAMPLE, Evidence(weights, values[None, None]), Fitting(0, WIDTH, False, clustering=True))
+    found = update(
+        model, SAMPLE, Evidence(weights, values[None, None]), Fitting(0, WIDTH, False, clustering=True, exact=True)
+    )
     field = K @ (values - (weights @ values / weights.sum(axis=1)) @ weights)
     np.testing.assert_allclose(found.field.values.ravel(), field - field.mean(), atol=1e-5)
 

@@ -121,11 +121,12 @@ def test_thirty_two_classes_leave_no_gap():
 
 
 def test_two_gaussians_hold_a_class_of_two_materials():
-    truth = np.repeat([1, 2, 2], 16)[:, None, None] * np.ones((1, 24, 24), int)
-    scan = np.repeat([0, 100, 260], 16)[:, None, None] + np.random.default_rng(0).normal(0, 4, truth.shape)
-    one, two = (segment(scan, settings=Settings(means=(0, 150), gaussians=g, bias="none")).labels for g in (1, 2))
-    assert wrong(two, truth) == 0
-    assert wrong(two, truth) <= wrong(one, truth)
+    levels = np.repeat([0, 100, 260], [20, 8, 20])[:, None, None] * np.ones((1, 24, 24))
+    scan = levels + np.random.default_rng(0).normal(0, 4, levels.shape)
+    seeds = np.zeros(scan.shape, np.uint8)
+    seeds[5, 5], seeds[24, 5], seeds[40, 5] = 1, 2, 2
+    one, two = (segment(scan, seeds=seeds, settings=Settings(gaussians=g, bias="none")).labels for g in (1, 2))
+    assert wrong(two, 1 + (levels > 0)) == 0 < wrong(one, 1 + (levels > 0))
 
 
 @pytest.mark.parametrize("levels", [(50, 190), (50, 120, 190), (20, 70, 120, 170, 220)])
