@@ -13,7 +13,8 @@ from .errors import InputError
 from .grid import Region, Voxels
 from .model.count import levelness
 from .model.fitting import Fitter
-from .model.mixture import Mixture, prior_costs
+from .model.kmeans import Clustering
+from .model.mixture import Mixture, cheapest, prior_costs
 from .model.update import Model
 from .naming import ANATOMIES, Identity, plain_identity
 from .prepare.marks import Marks, read_marks
@@ -79,8 +80,11 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
         count = len(marks)
     count = count or max(counted or fitter.count_classes(), 2)
 
-    if seeds or marks:
-        mixture = Mixture.at(np.array([each.average(each.values) for each in (seeds or marks).values()]))
+    if seeds:
+        parts = [_painted_levels(each, survey.noise) for each in seeds.values()]
+        mixture = Mixture.at(np.concatenate(parts), np.repeat(range(len(parts)), [len(each) for each in parts]))
+    elif marks:
+        mixture = Mixture.at(np.array([each.average(each.values) for each in marks.values()]))
     elif settings.means:
         mixture = _at_given_means(fitter, (np.array(settings.means) - scan.shift[0]) / scan.scale[0])
     elif (costs := prior_costs(survey.sample.priors)) is not None:
@@ -95,6 +99,17 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
     if by_brightness and settings.anatomy == "brain-t2":
         labels = labels[::-1]
     return Classes(mixture, _named(identities, names), labels, by_brightness, seeds, start, tuple(marks))
+
+
+def _painted_levels(marks: Marks, noise: float) -> np.ndarray:
+    """One level, or several where the strokes lie on clearly different materials, as a background's often do."""
+    clustering = Clustering(marks.values, marks.weights)
+    for count in range(min(len(clustering), 4), 1, -1):
+        parts = Mixture.at(clustering.kmeans(count))
+        shares = np.bincount(cheapest(parts.costs(marks.values, 1)), marks.weights, count + 1)[1:] / marks.weights.sum()
+        if parts.gaps.min() > max(5 * noise, 0.2) and shares.min() > 0.15:
+            return parts.means
+    return marks.average(marks.values)[None]
 
 
 def _start_marks(marks: dict[int, Marks], count: int | None) -> dict[int, Marks]:
@@ -127,8 +142,8 @@ def _body(fitter: Fitter, names: Mapping[int, str]) -> Classes:
     steered = settings.means or scan.seeds is not None or scan.priors or len(scan.channels) > 1
     if steered or settings.start in ("box", "labels") or settings.gaussians > 1:
         raise InputError(
-            "ct-body takes its classes from Hounsfield units, so it has no use for means, seeds, priors, more channels, "
-            "more Gaussians or another start; use the preset general with them"
+            "ct-body takes its classes from Hounsfield units, so it has no use for means, seeds, priors, more "
+            "channels, more Gaussians or another start; use the preset general with them"
         )
     flat = sample.mean[0, sample.structure[0] <= np.quantile(sample.structure[0], 0.7)]
     owners, means = zip(*fit_components(flat * scan.scale[0] + scan.shift[0]), strict=True)

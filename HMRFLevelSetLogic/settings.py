@@ -122,7 +122,7 @@ class Settings:
         "Scanner blur", "Standard deviation of the scanner's blur. Measured on the edges when not given.",
         float, None, 0, 4, unit="voxels", methods=("two-stage",))
     length_weight: float | None = _setting(
-        "Length weight", "Weight of the surface's area, relative to the squared contrast. Follows the noise by default.",
+        "Length weight", "Weight of the smoothing, relative to the squared contrast. Follows the noise by default.",
         float, None, 0, 100, methods=_WITH_LEVEL_SET)
     keep_curvature: float | None = _setting(
         "Keep curvature", "Share of the smoothing that acts on changes of curvature, and so does not shrink holes.",
@@ -146,7 +146,7 @@ class Settings:
         "Band width", "How far from the boundary the level set is evolved. 0 is the whole volume.",
         int, None, 0, 32, unit="voxels", methods=_WITH_LEVEL_SET)
     time_step: float | None = _setting(
-        "Time step", "Plain gradient descent with this step, on intensities of 0 to 255 as in the papers. Adapts by default.",
+        "Time step", "A fixed step, on intensities of 0 to 255 as in the papers. Adapts by default.",
         float, None, 0.0001, 10, methods=_WITH_LEVEL_SET)
     iterations: int | None = _setting(
         "Level-set steps", "Most steps of the level set.",

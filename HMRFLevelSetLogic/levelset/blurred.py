@@ -19,7 +19,7 @@ F = np.float32
 
 
 def occupancy(phi: np.ndarray) -> np.ndarray:
-    """The share of a voxel that lies inside. Unlike equation 22 it has no long tails, which would tint whole classes."""
+    """The share of a voxel that lies inside. It lacks the long tails of equation 22, which tint whole classes."""
     return F(0.5) + F(0.5) * np.tanh(phi * F(SHARPNESS))
 
 

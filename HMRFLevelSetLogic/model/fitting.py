@@ -49,7 +49,7 @@ class Fitter:
 
     def with_components(self, model: Model) -> Model:
         """Splits each class into the Gaussians of equation 16, by k-means within it."""
-        if self.settings.gaussians == 1:
+        if self.settings.gaussians == 1 or self.survey.scan.seeds is not None:  # seeds show their own
             return model
         sample, mixture = self.survey.sample, model.mixture
         values = model.corrected(sample.mean if self.settings.mixed_voxels else sample.centre, sample)
@@ -117,9 +117,9 @@ class Fitter:
         if not from_clusters or not self.settings.mixed_voxels:
             return model
         for _ in range(3):
-            if (mixture := self._better_levels(model)) is None:
+            if (better := self._better_levels(model)) is None:
                 break
-            model = self._supple(replace(model, mixture=mixture), self.survey.sample)
+            model = self._supple(replace(model, mixture=better), self.survey.sample)
         return model
 
     def _better_levels(self, model: Model) -> Mixture | None:

@@ -120,13 +120,12 @@ def test_thirty_two_classes_leave_no_gap():
     np.testing.assert_allclose(sum(result.fraction(k) for k in range(1, 33)), 1, atol=1e-6)
 
 
-def test_two_gaussians_hold_a_class_of_two_materials():
-    levels = np.repeat([0, 100, 260], [20, 8, 20])[:, None, None] * np.ones((1, 24, 24))
-    scan = levels + np.random.default_rng(0).normal(0, 4, levels.shape)
-    seeds = np.zeros(scan.shape, np.uint8)
-    seeds[5, 5], seeds[24, 5], seeds[40, 5] = 1, 2, 2
-    one, two = (segment(scan, seeds=seeds, settings=Settings(gaussians=g, bias="none")).labels for g in (1, 2))
-    assert wrong(two, 1 + (levels > 0)) == 0 < wrong(one, 1 + (levels > 0))
+def test_two_gaussians_put_the_boundary_beside_the_nearer_material():
+    levels = np.repeat([0, 160, 260], [20, 8, 20])[:, None, None] * np.ones((1, 24, 24))
+    scan = ndimage.gaussian_filter(levels, 1.5) + np.random.default_rng(0).normal(0, 4, levels.shape)
+    one, two = (segment(scan, settings=Settings(classes=2, gaussians=g, bias="none")) for g in (1, 2))
+    errors = [abs(each.classes[1].fraction_volume_mm3 / 24**2 - 28) for each in (one, two)]
+    assert errors[1] < 0.15 < 0.5 < errors[0]
 
 
 @pytest.mark.parametrize("levels", [(50, 190), (50, 120, 190), (20, 70, 120, 170, 220)])

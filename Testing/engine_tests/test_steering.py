@@ -62,3 +62,9 @@ def test_a_second_channel_parts_what_the_first_cannot(method):
     three = Settings(classes=3, method=method)
     assert wrong(segment(t1, settings=three)) > 0.3
     assert wrong(segment(t1, channels=[t2], settings=three)) < (0.02 if method == "two-stage" else 0.08)
+
+
+def test_a_class_may_be_painted_over_several_materials():
+    seeds = np.zeros(SHAPE, np.uint8)
+    seeds[2, 40, 5:15], seeds[20, 24, 30:40], seeds[20, 24, 9:17] = 1, 1, 2
+    assert wrong(segment(noisy(100 * LEFT + 220 * RIGHT), seeds=seeds), 1 + LEFT) < 0.03
