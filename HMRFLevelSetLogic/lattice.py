@@ -126,11 +126,11 @@ def separable(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     Each product is kept small, so that BLAS starts no threads of its own. Beside ours, they cost tenfold.
     """
     for axis, matrix in enumerate(matrices, -3):
-        lines = np.moveaxis(values, axis, -1)
+        lines = values.swapaxes(axis, -1)
         rows = lines.reshape(-1, lines.shape[-1])
         result = np.empty((len(rows), len(matrix)), np.result_type(values, matrix))
         at_once, transposed = max(_ONE_THREAD // matrix.size, 2), np.ascontiguousarray(matrix.T)
         for first in range(0, len(rows), at_once):
             np.matmul(rows[first : first + at_once], transposed, out=result[first : first + at_once])
-        values = np.moveaxis(result.reshape(*lines.shape[:-1], len(matrix)), -1, axis)
+        values = result.reshape(*lines.shape[:-1], len(matrix)).swapaxes(axis, -1)
     return values

@@ -132,7 +132,8 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
         degree, width, robust=ours and settings.start in (None, "hmrf"), clustering=not ours and width > 0
     )
     fitting = replace(fitting, exact=fitting.clustering and bool(settings.time_step))
-    if settings.mixed_voxels and not (found.scan.priors or found.scan.seeds is not None or settings.means):
+    steered = found.scan.priors or found.scan.seeds is not None or settings.means or settings.start in ("box", "labels")
+    if settings.mixed_voxels and not steered:
         fitting = replace(fitting, ranks=_BRAIN_RANKS.get(settings.anatomy, ()))
     return Fitter(found, settings, shading, fitting, lambda energy: runner.report())
 

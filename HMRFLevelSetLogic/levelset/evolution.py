@@ -74,31 +74,36 @@ class Evolution:
         self._lowest = F(_HELD) - slack * ~(band.outermost & band.inside)
         self._highest = slack * ~(band.outermost & ~band.inside) - F(_HELD)
 
+    def _shape_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The curvature, and div(p′(s)/s ∇φ)."""
+        geometry = self._geometry
+        differences = geometry.differences(self._front.phi)
+        slope, spatial_slope = geometry.slopes(differences)
+        bends = geometry.bends(1 / spatial_slope, differences)
+        curvature = geometry.curvature(bends)
+        if self._potential == "single-well" and slope is spatial_slope:  # its term is ∇²φ less what is at hand
+            return curvature, differences.sum(axis=0) - F(0.5) * bends.sum(axis=0)
+        return curvature, F(0.5) * geometry.bends(diffusivity(slope, self._potential), differences).sum(axis=0)
+
     def step(self) -> float:
         """One step of equation 28. Returns the RMS change within a voxel of the boundary."""
-        phi, velocity, geometry = self._front.phi, self._front.velocity, self._geometry
-        differences = geometry.differences(phi)
-        slope, spatial_slope = geometry.slopes(differences)
+        phi, velocity = self._front.phi, self._front.velocity
         if self._steps % self._refresh == 0:
             near = self._near = delta(phi, *self._delta)
             self._force = near * self._energy.force(phi)
-            self._usual = geometry.averaging(near * near, self._reach) if self._keep else None
+            self._usual = self._geometry.averaging(near * near, self._reach) if self._keep else None
         self._steps += 1
-        bends = geometry.bends(1 / spatial_slope, differences)
-        smoothing = geometry.curvature(bends)
+        change, evening = self._shape_terms()
         if self._usual:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            smoothing -= self._keep * self._usual(smoothing)
-        smoothing *= self._length
+            change -= self._keep * self._usual(change)
+        change *= self._length
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.
         if not self._energy.pins_boundary:
-            smoothing *= self._near
-        change = np.add(smoothing, self._force, out=smoothing)
+            change *= self._near
+        change += self._force
         change *= self._rate
-        if self._potential == "single-well" and slope is spatial_slope:  # its term is ∇²φ less what is at hand
-            change += self._distance * (differences.sum(axis=0) - F(0.5) * bends.sum(axis=0))
-        else:
-            change += self._distance / 2 * geometry.bends(diffusivity(slope, self._potential), differences).sum(axis=0)
+        change += self._distance * evening
         velocity *= self._momentum
         velocity += change
         if self._free is not None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..lattice import pick
 from .band import Band
 
 SOFTEN = 0.2  # added to |∇φ|², so that the flow is defined where φ is flat
@@ -42,9 +43,14 @@ class Geometry:
 
     def bends(self, rate: np.ndarray, differences: np.ndarray) -> np.ndarray:
         """Twice div(rate ∇φ), axis by axis."""
-        fluxes = self.band.around(rate)
-        fluxes += rate
-        return np.einsum("asn,asn->an", self._by_axis(fluxes), self._by_axis(differences))
+        bends = np.empty((len(self._metric), len(rate)), F)
+        for bend, neighbours, along in zip(
+            bends, *map(self._by_axis, (self.band.neighbours, differences)), strict=True
+        ):
+            fluxes = pick(rate, neighbours)
+            fluxes += rate
+            np.einsum("sn,sn->n", fluxes, along, out=bend)
+        return bends
 
     def curvature(self, bends: np.ndarray) -> np.ndarray:
         """div(∇φ / |∇φ|), from the bends at the rate 1 / |∇φ|."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,8 +30,13 @@ class Fitter:
     shading: str  # none, multiplicative or additive
     fitting: Fitting
     report: Callable[[float], None]
+    _fitted: dict[bytes, Model] = field(default_factory=dict)  # coarse fits by start; counting the classes makes some
 
-    def clustering(self, model: Model | None = None) -> Clustering:
+    @cached_property
+    def _raw_clustering(self) -> Clustering:
+        return self._clustering(None)
+
+    def _clustering(self, model: Model | None) -> Clustering:
         """With mixed voxels modelled, edges hardly count and small classes get a fair hearing."""
         sample, mixed = self.survey.sample, self.settings.mixed_voxels
         values = sample.mean if mixed else sample.centre
@@ -40,7 +46,7 @@ class Fitter:
         return Clustering(values, weights, _towards_square_root if tempered else np.asarray)
 
     def clustered(self, count: int, model: Model | None = None) -> Mixture:
-        clustering = self.clustering(model=model)
+        clustering = self._clustering(model) if model else self._raw_clustering
         if len(clustering) < count:
             raise InputError(f"the image has too few different values for {count} classes; ask for fewer classes")
         if self.settings.start == "fuzzy-c-means":
@@ -77,7 +83,7 @@ class Fitter:
         tried: set[int] = set()
         while self.shading != "none" and len(tried) < 3 and (wanted := min(max(count, 2), MAX_CLASSES)) not in tried:
             tried.add(wanted)
-            if len(self.clustering()) < wanted:
+            if len(self._raw_clustering) < wanted:
                 break
             count = count_peaks(self.coarse(self.clustered(wanted)).corrected(sample.mean, sample), sample, noise)
         return min(count, MAX_CLASSES)
@@ -109,11 +115,14 @@ class Fitter:
         k-means goes by variance, so it splits a vast class before it spares one for a small object, and under strong
         shading it finds the wrong clusters. A mixture `from_clusters` is mended once the shading is known.
         """
-        sizes = np.bincount(cheapest(mixture.costs(self.survey.sample.mean, 1)))[1:] / len(self.survey.sample)
-        sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
-        usual, *others = (self._stiff_then_supple(model, sample) for model in self.unshaded(mixture, sample))
-        # The other origin must explain the scan clearly better.
-        model = next((each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean()), usual)
+        if (start := mixture.means.tobytes()) not in self._fitted:
+            sizes = np.bincount(cheapest(mixture.costs(self.survey.sample.mean, 1)))[1:] / len(self.survey.sample)
+            sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
+            usual, *others = (self._stiff_then_supple(model, sample) for model in self.unshaded(mixture, sample))
+            # The other origin must explain the scan clearly better.
+            better = (each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean())
+            self._fitted[start] = next(better, usual)
+        model = self._fitted[start]
         if not from_clusters or not self.settings.mixed_voxels:
             return model
         for _ in range(3):

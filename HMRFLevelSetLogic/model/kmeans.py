@@ -56,17 +56,20 @@ class Clustering:
         return means
 
     def relocated(self, means: np.ndarray, tolerance: float) -> np.ndarray | None:
-        """The means after the one move of a mean to a cell that most reduces what lies beyond `tolerance` of all.
+        """The means after moving an idle one to the cell where it most reduces what lies beyond `tolerance` of all.
 
-        None if no move helps much.
+        None if no mean is idle, or no move helps much.
         """
         now, moved = (np.maximum(np.sqrt(self._distances(each)) - tolerance, 0) ** 2 for each in (means, self.points))
-        others = (np.delete(now, k, axis=0).min(axis=0) for k in range(len(means)))
+        others = np.array([np.delete(now, k, axis=0).min(axis=0) for k in range(len(means))])
         left = np.array([np.einsum("tc,c->t", np.minimum(rest, moved), self.weights) for rest in others])
         k, cell = np.unravel_index(left.argmin(), left.shape)
-        if left[k, cell] >= 0.7 * (now.min(axis=0) @ self.weights) - tolerance**2 / 2:
-            return None
-        return np.array([*np.delete(means, k, axis=0), self.points[cell]])
+        unexplained = now.min(axis=0) @ self.weights
+        rest = np.delete(means, k, axis=0)
+        before, after = (np.linalg.norm(rest - each, axis=1).min() for each in (means[k], self.points[cell]))
+        idle = others[k] @ self.weights <= 2 * unexplained or before < after / 2
+        helps = left[k, cell] < 0.7 * unexplained - tolerance**2 / 2
+        return np.array([*rest, self.points[cell]]) if idle and helps else None
 
     def _distances(self, means: np.ndarray) -> np.ndarray:
         return np.square(means[:, None] - self.points).sum(axis=-1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Cancelled, InputError
 from ..grid import Region
+from ..memory import available_cores
 
 BLOCK_VOXELS = 450_000  # large enough to repay the halo, small enough to stay in the processor's cache
 HALO = 5
@@ -68,8 +68,7 @@ def learning_blocks(blocks: Sequence[Block], has_edges: Sequence[bool]) -> list[
 
 def default_threads() -> int:
     """Beyond eight, threads mostly wait for Python's lock."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 8)
+    return min(available_cores(), 8)
 
 
 class Runner:
