@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
         )
         for name, inputs in cohort.scans.items()
     }
-    require_cohort_folder(shared, [shared.inputs.scan])
+    require_cohort_folder(shared)
     outcomes = {name: outcome for name, job in jobs.items() if (outcome := settled(job))}
     pending = {name: job for name, job in jobs.items() if name not in outcomes}
     plan = make_plan(len(pending), arguments.workers, shared.threads, shared.memory)
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     for note in cohort.notes:
         say(note)
     where = f"on {arguments.cluster}" if arguments.cluster else f"{plan.workers} at a time"
-    say(f"Scans: {len(jobs)}. To run: {len(pending)}" + (f", {where}." if pending else "."))
+    say(f"Scans: {len(jobs)}. To run: {len(pending)}" + (f" ({where})." if pending else "."))
     if arguments.dry_run:
         rows = (
             [
@@ -96,5 +96,9 @@ def _cohort(shared: Job, patterns: list[str]) -> Cohort:
 def _intention(job: Job, outcome: Outcome | None) -> str:
     if outcome:
         return f"fail: {outcome.error}" if outcome.error else "skip: unchanged"
+    try:
+        job.require_possible()
+    except InputError as error:
+        return f"fail: {error}"
     missing = [path for path in job.inputs.paths if not path.exists()]
     return f"fail: there is no {missing[0]}" if missing else "run"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,22 @@ from ..settings import METHODS, PARAMETERS, Parameter
 _EVERYDAY = ("classes", "method", "bias")
 
 
+class _Command(argparse.ArgumentParser):
+    """Refuses words that it does not know, and says what may have been meant."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        arguments, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}. {self._advice(unknown[0])}")
+        return arguments, unknown
+
+    def _advice(self, word: str) -> str:
+        if not word.startswith("-"):
+            return "Put commas between several values, and quotes around a path with spaces or a pattern"
+        alike = get_close_matches(word.partition("=")[0], self._option_string_actions, 1)
+        return f"Did you mean {alike[0]}?" if alike else "See --help"
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hmrf-levelset",
@@ -26,7 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 done, 1 some scans of a batch failed, 2 bad input.",
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=_Command)
 
     def command(name: str, help: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=help, description=help.capitalize() + ".", allow_abbrev=False)
@@ -100,7 +117,7 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace earlier results in the folder")
 
     add = parser.add_argument_group("running").add_argument
-    add("--threads", type=_whole(1), metavar="N", help="cores to use (default: all)")
+    add("--threads", type=_whole(1), metavar="N", help="cores to use (default: all, up to 8 for one scan)")
     add("--memory", type=_explained(parse_bytes), metavar="SIZE", help="such as 2GB; what needs more is streamed")
     add("--cluster", metavar="ADDRESS", help="run on this Dask scheduler, or the one in a scheduler file")
     add("-q", "--quiet", action="store_true", help="print only warnings and errors")

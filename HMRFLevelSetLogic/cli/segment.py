@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from ..errors import InputError
-from ..files.formats import ReadOptions
+from ..files.formats import ReadOptions, format_of, without_ending
 from ..files.settings_file import load_preset_and_settings
 from ..run.job import Inputs, Job, Saving
 from ..settings import Settings
@@ -15,6 +15,10 @@ from .terminal import print_table, progress_bar, warn
 
 def run(arguments: Namespace) -> int:
     job = job_of(arguments)
+    if not job.folder.exists() and format_of(job.folder):
+        raise InputError(f"-o needs a folder for its several files. Try -o {without_ending(str(job.folder))}")
+    if job.inputs.scan.suffix.lower() == ".csv":
+        raise InputError(f"{job.inputs.scan} is a table. Use batch for a table of scans")
 
     from ..run.single import run_job
 

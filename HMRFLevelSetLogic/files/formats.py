@@ -17,6 +17,7 @@ _ENDINGS = {
     "raw": (".raw", ".vol"),
     "dicom": (".dcm", ".ima"),
 }
+_ANY_ENDING = "|".join(re.escape(ending) for endings in _ENDINGS.values() for ending in endings)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ def format_of(path: Path) -> str | None:
         start = file.read(132)
     # Old DICOM files have no preamble, and begin with an element of group 8.
     return "dicom" if start[128:] == b"DICM" or re.match(rb"\x08\0[\0\1\5\x08]\0", start) else None
+
+
+def without_ending(name: str) -> str:
+    return re.sub(rf"(\.ome|\.seg)?({_ANY_ENDING}|\.zarr)$", "", name, flags=re.I)
 
 
 def natural_order(path: Path) -> list[str | int]:

@@ -55,6 +55,8 @@ def report_html(result: Result, title: str = "Segmentation", porosity: Porosity 
     ]
     size, spacing = (" × ".join(map(_number, values[::-1])) for values in (result.grid.shape, result.grid.spacing))
     summary = f"{size} voxels of {spacing} mm. Method: {result.settings.method}. Noise: {_number(result.noise)}."
+    if any(result.blur):
+        summary += f" Blur: {' × '.join(f'{each:.2f}' for each in result.blur[::-1])} voxels."
     body = _tag(
         "body",
         _tag("h1", title),

@@ -29,24 +29,18 @@ def load_settings(path: str | os.PathLike) -> Settings:
 
 
 def load_preset_and_settings(path: str | os.PathLike) -> tuple[str | None, Settings]:
-    preset, values = read_settings_file(path)
-    return preset, Settings.preset(preset or "general", **values)
-
-
-def read_settings_file(path: str | os.PathLike) -> tuple[str | None, dict[str, Any]]:
-    """The preset that the file names, and the values that it lays over it. Both are checked."""
+    """The preset that the file names, and the settings with the file's values laid over it."""
     try:
         if os.path.getsize(path) > _MAX_BYTES:
             raise InputError("it is too large for a settings file")
         preset, values = _interpret(json.loads(Path(path).read_bytes(), object_pairs_hook=_plain_keys))
-        Settings.preset(preset or "general", **values)
+        return preset, Settings.preset(preset or "general", **values)
     except OSError as error:
         raise InputError(f"cannot read the settings file {path}: {error.strerror}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
-    return preset, values
 
 
 def _plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,7 +58,7 @@ def _interpret(document: Any) -> tuple[str | None, dict[str, Any]]:
     if not isinstance(document, dict) or not isinstance(document.get("settings", {}), dict):
         raise InputError('expected an object such as {"preset": "brain-t1", "settings": {"method": "hmrf"}}')
     version = document.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(f"format_version is {version!r}, but this release reads {FORMAT_VERSION}; update the program")
     preset = document.pop("preset", None)
     if preset is not None and str(preset).lower() not in PRESETS:

@@ -8,7 +8,7 @@ import queue
 import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,7 +119,7 @@ def run_alone(job: Job) -> Outcome:
 
 def _attempt(worker: Worker, job: Job, memory: _MemoryPool | None) -> Outcome:
     try:
-        with (memory or _MemoryPool(0)).share(worker.call(_memory_needed, job) if memory else 0):
+        with memory.share(worker.call(_memory_needed, job)) if memory else nullcontext():
             return Outcome("done", worker.call(_run, job))
     except Failure as failure:
         if read_record(job.folder) or not earlier_results(job.folder):  # or they show that those files are ours

@@ -12,13 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..files.formats import files_behind, format_of, natural_order, stacks_among, visible_files
+from ..files.formats import files_behind, format_of, natural_order, stacks_among, visible_files, without_ending
 from .job import Inputs, Job
 from .record import COHORT_RECORD, read_record
 
-_ENDING = re.compile(
-    r"(\.ome|\.seg)?\.(nii|hdr|nrrd|nhdr|mh[ad]|tiff?|png|bmp|jpe?g|raw|vol|dcm|ima|zarr)(\.gz)?$", re.I
-)
 _SEGMENTATION = re.compile(r"\.seg\.nrrd$|(^|[-_. ])((brain)?mask|d?seg|probseg|segmentation|labels?)\.", re.I)
 _BIDS_CONTRAST = {"brain-t1": "*_T1w.*", "brain-t2": "*_T2w.*"}
 
@@ -60,7 +57,7 @@ def for_scan(shared: Inputs, scan: Path) -> Inputs:
     """In a path, {name} is the scan's name without its ending, and {folder} the folder that holds it."""
 
     def filled(path: Path) -> Path:
-        values = {"{name}": _ENDING.sub("", scan.name), "{folder}": str(scan.parent)}
+        values = {"{name}": without_ending(scan.name), "{folder}": str(scan.parent)}
         return Path(re.sub(r"\{name}|\{folder}", lambda match: values[match[0]], str(path)))
 
     return dataclasses.replace(shared.with_paths(filled), scan=scan)
@@ -68,7 +65,7 @@ def for_scan(shared: Inputs, scan: Path) -> Inputs:
 
 def mirrored_names(paths: Sequence[Path]) -> list[str]:
     """Relative paths without their endings. Those that would then collide keep them, and true repeats are numbered."""
-    short = [_ENDING.sub("", path.as_posix()) for path in paths]
+    short = [without_ending(path.as_posix()) for path in paths]
     uses, taken, names = Counter(map(str.casefold, short)), set(), []
     for path, name in zip(paths, short, strict=True):
         name = plain = name if uses[name.casefold()] == 1 else path.as_posix()

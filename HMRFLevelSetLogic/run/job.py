@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..errors import InputError
 from ..files.formats import ReadOptions
 from ..settings import Settings
 
@@ -63,3 +64,17 @@ class Job:
     overwrite: bool = False
     threads: int | None = None
     memory: int | None = None  # bytes; a volume that needs more is streamed
+
+    def require_possible(self) -> None:
+        """Catches before the run what would otherwise fail after it."""
+        if self.inputs.mask_segments and not self.inputs.mask:
+            raise InputError("--mask-segment needs --mask")
+        if self.saving.zarr:
+            from ..files.ome_zarr import require_zarr
+
+            require_zarr()
+        if self.settings.classes and self.settings.anatomy == "none" and not self.inputs.seeds:
+            labels = [str(label) for label in range(1, self.settings.classes + 1)]
+            for key in (*self.saving.classes, self.saving.pore_class or "1"):
+                if key.strip().casefold().removeprefix("class ") not in labels:
+                    raise InputError(f"there is no class {key!r}; the classes are 1 to {self.settings.classes}")

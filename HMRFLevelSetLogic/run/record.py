@@ -18,7 +18,7 @@ from ..files.formats import files_behind
 from .job import Job
 
 if TYPE_CHECKING:
-    from ..files.outputs import Outputs
+    from .outputs import Outputs
 
 FORMAT_VERSION = 1
 RECORD, COHORT_RECORD = "run.json", "batch.json"
@@ -62,6 +62,7 @@ def make_record(job: Job, outputs: Outputs, rows: list[Record], **details: Any) 
         "settings": result.settings.applicable(),
         "requested_settings": job.settings.applicable(),
         "noise": result.noise,
+        "blur_voxels": result.blur[::-1],
         "classes": rows,
         "stages": [dataclasses.asdict(stage) for stage in result.stages],
         **details,
@@ -110,8 +111,7 @@ def earlier_results(folder: Path) -> list[Path]:
 
 def require_free(job: Job) -> None:
     """Refuses to replace earlier results unless asked, and an input in any case."""
-    if job.folder.exists() and not job.folder.is_dir():
-        raise InputError(f"{job.folder} is a file; -o needs a folder")
+    require_own_folder(job)
     earlier = earlier_results(job.folder)
     spare_inputs(job.inputs.paths, earlier)
     if earlier and not job.overwrite:
@@ -119,8 +119,14 @@ def require_free(job: Job) -> None:
             f"{job.folder} already holds results ({earlier[0].name}). "
             "Choose another folder, or add --overwrite to replace them"
         )
-    if job.inputs.scan.is_dir() and job.folder.is_dir() and job.folder.samefile(job.inputs.scan):
-        raise InputError(f"results in {job.folder} would be mixed with the scan's slices; choose another folder")
+
+
+def require_own_folder(job: Job) -> None:
+    folder, scans = job.folder, job.inputs.scan
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; -o needs a folder")
+    if folder.is_dir() and scans.is_dir() and folder.samefile(scans):
+        raise InputError(f"results in {folder} would be mixed with the input; choose another folder, or one inside it")
 
 
 def spare_inputs(inputs: Iterable[Path], replaced: list[Path]) -> None:

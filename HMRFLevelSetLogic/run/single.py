@@ -11,7 +11,6 @@ from pathlib import Path
 
 from .. import limits
 from ..errors import InputError
-from ..files.outputs import Outputs, class_rows
 from ..files.segments import Segment
 from ..files.source import Source
 from ..files.staging import staging_folder
@@ -20,6 +19,7 @@ from ..result import Flag, Result
 from .blocks import default_threads
 from .job import Job
 from .loading import Companions, Store, grid_for, open_scan
+from .outputs import Outputs, class_rows
 from .record import Record, fingerprint, make_record, publish, require_free, write_record
 
 Progress = Callable[[float, str], None]
@@ -42,7 +42,7 @@ def run_job(
     scan = open_scan(job.inputs, threads)
     grid = grid_for(scan, job.inputs.reading.spacing)
     require_free(job)
-    _require_possible(job)
+    job.require_possible()
     budget = min(job.memory or math.inf, available_memory())
     streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget)
     if streamed:
@@ -117,20 +117,6 @@ def _store_on_disk(scan: Source, folder: Path, budget: float) -> Store:
     store = Store(folder, budget - PROGRAM_BYTES)
     store.require_disk(scan.path, 4 * math.prod(scan.grid.shape) + (0 if scan.stored else scan.nbytes))
     return store
-
-
-def _require_possible(job: Job) -> None:
-    """Catches before the run what would otherwise fail after it."""
-    if job.inputs.mask_segments and not job.inputs.mask:
-        raise InputError("--mask-segment needs --mask")
-    if job.saving.zarr:
-        from ..files.ome_zarr import require_zarr
-
-        require_zarr()
-    if job.settings.classes and job.settings.anatomy == "none" and not job.inputs.seeds:
-        for key in (*job.saving.classes, job.saving.pore_class or "1"):
-            if key.strip().casefold().removeprefix("class ") not in map(str, range(1, job.settings.classes + 1)):
-                raise InputError(f"there is no class {key!r}; the classes are 1 to {job.settings.classes}")
 
 
 def _styled_like(result: Result, segments: dict[int, Segment]) -> Result:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 import statistics
 from collections import Counter
-from collections.abc import Iterable
 from html import escape
-from pathlib import Path
 from urllib.parse import quote
 
 from .. import __version__
@@ -16,7 +14,7 @@ from ..files.staging import clear_leftovers, whole_file
 from ..files.tables import write_table
 from .cohort import Outcome
 from .job import Job
-from .record import COHORT_RECORD, FORMAT_VERSION, RECORD, spare_inputs
+from .record import COHORT_RECORD, FORMAT_VERSION, RECORD, require_own_folder, spare_inputs
 
 PAGE = "cohort.html"
 _FILES = ("volumes.csv", "status.csv", PAGE)
@@ -34,14 +32,11 @@ img { width: 100%; max-height: 22rem; object-fit: contain; background: #000; } p
 """
 
 
-def require_cohort_folder(job: Job, inputs: Iterable[Path]) -> None:
+def require_cohort_folder(job: Job) -> None:
+    require_own_folder(job)
     folder = job.folder
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; -o needs a folder")
-    if folder.is_dir() and job.inputs.scan.is_dir() and folder.samefile(job.inputs.scan):
-        raise InputError(f"results in {folder} would be mixed with the scans; choose another folder, or one inside it")
     present = [folder / name for name in _FILES if (folder / name).exists()]
-    spare_inputs(inputs, present)
+    spare_inputs([job.inputs.scan], present)
     if (folder / RECORD).exists():
         raise InputError(f"{folder} holds the results of a single scan; choose another folder")
     if present and not (job.overwrite or (folder / COHORT_RECORD).exists()):

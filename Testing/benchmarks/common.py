@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -97,10 +96,6 @@ def run_command(words: Iterable[object], repeats: int = 1) -> tuple[float, int]:
         seconds, peak = done.stdout.split()
         runs.append((float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)))
     return min(runs)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

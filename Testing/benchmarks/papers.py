@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from HMRFLevelSetLogic import Settings, segment
+from HMRFLevelSetLogic.memory import available_cores
 from HMRFLevelSetLogic.settings import METHODS
 
 from . import papers_a, papers_b
 from .cases import whole_brain
-from .common import Case, cores, gaussian_pass, parser, print_table, timed
+from .common import Case, gaussian_pass, parser, print_table, timed
 from .peer_environment import chosen_rows
 from .snap import snap_rows
 
@@ -42,7 +43,7 @@ def _timings(case: Case) -> Iterator[tuple]:
 def speed_rows(arguments: argparse.Namespace) -> None:
     case = whole_brain(arguments.data)
     header = ("Method", "Seconds", "Gaussian passes", "Limit", "Mislabelled, %", "Settled")
-    print_table(header, _timings(case), f"Speed: {case.name}, {cores()} cores")
+    print_table(header, _timings(case), f"Speed: {case.name}, {available_cores()} cores")
 
 
 ROWS = {

@@ -20,9 +20,10 @@ import numpy as np
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic.memory import available_cores
 
 from . import cases, peer_methods
-from .common import COMMAND, cores, gaussian_pass, load, parser, print_table, run_command, save, timed
+from .common import COMMAND, gaussian_pass, load, parser, print_table, run_command, save, timed
 from .peer_environment import add_options, ask_peers, chosen_rows, described, peer_python
 
 BRAIN, PART = Settings.preset("brain-t1"), Settings.preset("industrial-ct", classes=2)
@@ -163,7 +164,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 rows += measure(arguments, Path(scratch))
     header = ("Measure", "HMRFLevelSet", "Peer", "Figure", "Must reach", "Goal", "Holds")
-    print_table(header, (row.cells() for row in rows), f"On {cores()} cores")
+    print_table(header, (row.cells() for row in rows), f"On {available_cores()} cores")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic.memory import available_cores
 
 from . import cases
-from .common import cores, gaussian_pass, load, parser, print_table, timed
+from .common import gaussian_pass, load, parser, print_table, timed
 
 PART = Settings.preset("industrial-ct", classes=2)
 PASSES, BYTES = 20, 24  # the limits, on the first two scans
@@ -47,7 +48,7 @@ def rows(data: Path | None) -> Iterator[tuple]:
 
 
 if __name__ == "__main__":
-    title = f"On {cores()} cores. The first two may take {PASSES} passes and {BYTES} bytes a voxel"
+    title = f"On {available_cores()} cores. The first two may take {PASSES} passes and {BYTES} bytes a voxel"
     print_table(
         ("Scan", "Voxels", "Seconds", "Passes", "Bytes a voxel"), rows(parser(__doc__).parse_args().data), title
     )

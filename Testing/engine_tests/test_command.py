@@ -18,8 +18,8 @@ from HMRFLevelSetLogic import Settings, memory, segment
 from HMRFLevelSetLogic.cli.demo import best_thresholding
 from HMRFLevelSetLogic.cli.options import build_parser, option_of
 from HMRFLevelSetLogic.cli.terminal import progress_bar
-from HMRFLevelSetLogic.files import outputs
 from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.run import outputs
 from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
 
 SCAN, TRUTH = ball()
@@ -56,6 +56,7 @@ def test_default_outputs_are_those_of_the_api_on_the_grid_of_the_scan(scan, out)
     assert float(row["fraction_volume_ml"]) == pytest.approx(0.525e-3 * result.fraction(2).sum(), rel=1e-4)
     record = record_in(out)
     assert (record["format_version"], record["settings"]["classes"], record["warnings"]) == (1, 2, [])
+    assert (record["noise"], record["blur_voxels"]) == (result.noise, list(result.blur[::-1]))
     assert all(stage["stopped_because"] for stage in record["stages"])
 
 
@@ -104,6 +105,9 @@ def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):
         ("--spacing 1,2", "one number or three"),
         ("--memory 2", "2GB"),
         ("--memory 1MB", "too small"),
+        ("--clases 3", "mean --classes?"),
+        ("--potts_weight=3", "mean --potts-weight?"),
+        ("--spacing 1 1 2", "commas"),
         ("--threads 0", "1 or more"),
         ("--mask absent.nii", "absent.nii"),
         ("--mask-segment ribs", "--mask"),
@@ -113,6 +117,17 @@ def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):
 def test_bad_options_are_refused_and_nothing_is_written(scan, out, options, cause):
     assert command("segment", scan, "-o", out, *options.split()).refused(cause)
     assert not out.parent.exists()
+
+
+def test_a_file_for_the_folder_or_a_table_for_the_scan_is_explained(scan, out):
+    assert command("segment", scan, "-o", out / "seg.nii.gz").refused("needs a folder")
+    assert command("segment", "scans.csv", "-o", out).refused("batch")
+    assert not out.parent.exists()
+
+
+def test_a_dry_run_foresees_an_impossible_option(scan, out):
+    words = ("batch", scan.parent, "-o", out, "--classes", 2, "--save", "surfaces", "--save-class", "bone", "--dry-run")
+    assert "fail: there is no class 'bone'" in succeed(*words).out
 
 
 def test_a_scan_that_cannot_be_used_is_named(tmp_path, scan, out, monkeypatch):

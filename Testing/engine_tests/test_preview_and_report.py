@@ -107,6 +107,12 @@ def test_the_report_of_a_real_run_has_every_part_and_loads_nothing():
     assert [value[:15] for name, value in page.attributes if name in ("src", "href")] == ["data:image/png;"] * 2
 
 
+def test_the_report_gives_a_measured_blur_along_x_y_and_z():
+    result = exact_result(np.ones((6, 6, 6)))
+    assert "Blur: 0.50 × 0.75 × 1.25 voxels." in report_html(replace(result, blur=(1.25, 0.75, 0.5)))
+    assert "Blur: " not in report_html(replace(result, blur=(0, 0, 0)))
+
+
 def test_names_stay_text_and_odd_numbers_break_no_chart():
     name = '</title></svg><i class="x">A&amp;B 患者'
     result = exact_result(np.ones((6, 6, 6)))

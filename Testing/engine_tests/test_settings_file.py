@@ -33,6 +33,7 @@ def test_saved_settings_load_unchanged(file, preset, changes):
         '{"format_version": 1, "preset": "brain-t1", "settings": {"method": "hmrf", "classes": null, "denoising": 2}}',
         '{"format_version": 1, "program_version": "0.1.0", "warnings": [], "preset": "brain-t1", "classes": [{}],'
         ' "settings": {"potts_weight": 0.3}, "requested_settings": {"method": "hmrf", "denoising": 2}}',
+        '{"format_version": "1", "preset": "brain-t1", "settings": {"method": "hmrf", "denoising": 2}}',
         '\ufeff{"Preset": "Brain-T1",\r\n "Method": "HMRF", "denoising": 2.0}',
     ],
 )

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..files.headers import NIFTI_MAX_SIZE, NiftiSpace
+from ..files.segments import segment_fields
+from ..files.source import Source
+from ..files.tables import write_table
+from ..files.write import Computed, write_volume
 from ..grid import Voxels
 from ..result import Flag, Result
-from ..run.job import Saving
-from .headers import NIFTI_MAX_SIZE, NiftiSpace
-from .segments import segment_fields
-from .source import Source
-from .tables import write_table
-from .write import Computed, write_volume
+from .job import Saving
 
 if TYPE_CHECKING:
     from ..measure.pores import Porosity
@@ -89,7 +89,7 @@ class Outputs:
     def _volume(self, name: str, voxels: Voxels, compress: bool) -> None:
         grid, space = self.result.grid, self.scan.nifti_space
         if self.saving.zarr:
-            from .ome_zarr import write_ome_zarr
+            from ..files.ome_zarr import write_ome_zarr
 
             write_ome_zarr(
                 self.folder / f"{name}.ome.zarr",
@@ -109,12 +109,12 @@ class Outputs:
 
     def _preview(self) -> None:
         if "preview" in self.saving:
-            from .preview import preview_png
+            from ..files.preview import preview_png
 
             (self.folder / "preview.png").write_bytes(preview_png(self.result))
 
     def _meshes(self, label: int) -> None:
-        from .meshes import write_points, write_surface
+        from ..files.meshes import write_points, write_surface
 
         if "surfaces" in self.saving:
             path = self.folder / f"surface_{label}.{self.saving.mesh_format}"
@@ -129,7 +129,7 @@ class Outputs:
         write_table(self.folder / "pores.csv", Pore._fields, self.porosity.pores)
 
     def _report(self) -> None:
-        from .report import report_html
+        from ..files.report import report_html
 
         page = report_html(self.result, self.scan.path.absolute().name, self.porosity)
         (self.folder / "report.html").write_text(page, encoding="utf-8")
