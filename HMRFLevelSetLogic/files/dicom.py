@@ -15,9 +15,9 @@ import pydicom
 from ..errors import InputError
 from ..result import Flag
 from .itk import image_reader, open_image, pixel_type, read_pixels
+from .piecewise import in_order
 from .slices import SliceStack
 from .source import Pieces, Source, assemble, damaged, planes_as_pieces, reading, too_many_dimensions
-from .write import in_order
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
 

@@ -14,9 +14,9 @@ from ..errors import InputError
 from ..grid import Grid, Region, Voxels
 from ..result import TissueClass
 from .optional import library
+from .piecewise import in_order
 from .source import Pieces, Source, assemble, grid_of_matrix, too_many_dimensions
 from .units import millimetres
-from .write import in_order
 
 _CHUNK = 128
 _PIECE_VOXELS = 1 << 23

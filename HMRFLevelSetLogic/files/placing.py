@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Grid, Region, Voxels
+from .piecewise import Computed
 from .source import Source
-from .write import Computed
 
 _SAME_PLACE = 0.01  # voxels; headers round their numbers
 

@@ -5,57 +5,17 @@ from __future__ import annotations
 import os
 import struct
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from ..grid import Grid, Region, Voxels
 from .headers import NiftiSpace, nifti_header, nrrd_header
-
-SLAB_VOXELS = 1 << 19
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+from .piecewise import in_order, slabs
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # RFC 1952, with no name and no time
 _LAST_DEFLATE_BLOCK = b"\x03\0"
-
-
-@dataclass(frozen=True)
-class Computed:
-    """`Voxels` that a function makes on demand."""
-
-    shape: tuple[int, ...]
-    compute: Callable[[Region], np.ndarray]
-    dtype: np.dtype = np.dtype(np.float32)
-
-    def __getitem__(self, region: Region, /) -> np.ndarray:
-        return self.compute(region)
-
-
-def slabs(shape: tuple[int, ...]) -> Iterator[Region]:
-    """Regions that follow each other in a file: a few planes each, or some rows of a large plane."""
-    depth, height, width = shape
-    planes, rows = max(1, SLAB_VOXELS // (height * width)), max(1, SLAB_VOXELS // width)
-    for z in range(0, depth, planes):
-        for y in range(0, height, rows):
-            yield slice(z, min(z + planes, depth)), slice(y, min(y + rows, height)), slice(0, width)
-
-
-def in_order(function: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> Iterator[Answer]:
-    """`map` on threads. Unlike `Executor.map`, it holds only a few answers at a time."""
-    with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[Answer]] = deque()
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
 
 
 def write_volume(

@@ -13,12 +13,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.formats import ReadOptions
+from ..files.piecewise import Computed, slabs
 from ..files.placing import placed_like
 from ..files.raw import FileVoxels
 from ..files.read import load, open_volume
 from ..files.segments import Segment, read_segments
 from ..files.source import Source, reading
-from ..files.write import Computed, slabs
 from ..grid import Grid, Region, Voxels, WritableVoxels
 from ..memory import describe_bytes
 from .job import Inputs

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..files.headers import NIFTI_MAX_SIZE, NiftiSpace
+from ..files.piecewise import Computed
 from ..files.segments import segment_fields
 from ..files.source import Source
 from ..files.tables import write_table
-from ..files.write import Computed, write_volume
+from ..files.write import write_volume
 from ..grid import Voxels
 from ..result import Flag, Result
 from .job import Saving

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,8 @@ from HMRFLevelSetLogic import phantoms
 
 from .common import BRAINWEB, Case, brainweb, load
 from .iso50 import crossings
+
+LARGE_CT = (300, 512, 512)
 
 
 def _brain_phantom(noise: float, shading: float, shape: tuple[int, int, int]) -> tuple[Case, np.ndarray]:
@@ -57,6 +59,26 @@ def engine(data: Path | None) -> tuple[str, np.ndarray, tuple[float, ...]]:
     if data:
         return "engine", *load(data, "engine_ct")
     return "casting phantom, 192³", phantoms.casting(0.03, size=192).scan, (1.0, 1.0, 1.0)
+
+
+def large_ct(data: Path | None) -> tuple[str, np.ndarray, Sequence[float]]:
+    """A small CT enlarged to a clinical size, with 15 HU of noise so that it is no easier than one."""
+    if data:
+        name, (small, spacing) = "abdomen", load(data, "abdomen_ct_3mm")
+    else:
+        body = [phantoms.rod((0, 64, 64), (1, 0, 0), radius) for radius in (52, 44)]
+        bones = [phantoms.rod((38, 64 + y, 64 + x), (1, 0.1, 0), 6) for y, x in ((25, 0), (0, -28), (0, 28))]
+        torso = phantoms.scanned((75, 128, 128), [*body, phantoms.union(*bones)], (-1000, -100, 45, 500))
+        name, small, spacing = "torso phantom", torso.scan, (3.0, 3.0, 3.0)
+    zoom = np.divide(LARGE_CT, small.shape)
+    scan = ndimage.zoom(small, zoom, np.float32, order=1)
+    scan += 15 * np.random.default_rng(0).standard_normal(LARGE_CT, np.float32)
+    return f"{name} enlarged to 512 × 512 × 300", np.rint(scan).astype(np.int16), (spacing / zoom).tolist()
+
+
+def chest(data: Path) -> tuple[np.ndarray, tuple[float, ...], np.ndarray]:
+    """A chest CT, its spacing and its lungs."""
+    return *load(data, "chest_ct.nrrd"), np.isin(load(data, "chest_ct_labels.seg.nrrd")[0], (5, 6))
 
 
 def castings() -> Iterator[tuple[str, phantoms.Phantom]]:

@@ -40,6 +40,13 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
+def chosen_rows(options: argparse.ArgumentParser, only: str | None, rows: list[str]) -> list[str]:
+    chosen = [name.strip() for name in only.lower().split(",")] if only else rows
+    if unknown := set(chosen) - set(rows):
+        options.error(f"there is no row {', '.join(sorted(unknown))}; choose from {','.join(rows)}")
+    return chosen
+
+
 def load(folder: Path, name: str) -> tuple[np.ndarray, tuple[float, ...]]:
     """A scan and its spacing, both z, y, x. A name without a suffix means .nii.gz."""
     image = sitk.ReadImage(str(Path(folder, name if "." in name else f"{name}.nii.gz")))

@@ -28,9 +28,9 @@ from HMRFLevelSetLogic import (
 from HMRFLevelSetLogic.phantoms import Distance, ball, box, intersection, plate, rod, scanned, union, without
 
 from . import cases
-from .common import parser, print_table, timed
+from .common import chosen_rows, parser, print_table, timed
 from .iso50 import crossings, iso50
-from .peer_environment import add_options, ask_peers, chosen_rows, described
+from .peer_environment import add_options, ask_peers, described
 
 SIZES = (2, 3, 4, 6, 10, 20, 40)  # diameters and thicknesses, in voxels
 PLACES = ((34.3, 92.6), (98.2, 38.7), (86.6, 50.1), (72.4, 66.8), (52.7, 88.2), (88.1, 86.4), (44.5, 44.2))

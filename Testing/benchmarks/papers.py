@@ -16,8 +16,7 @@ from HMRFLevelSetLogic.settings import METHODS
 
 from . import papers_a, papers_b
 from .cases import whole_brain
-from .common import Case, gaussian_pass, parser, print_table, timed
-from .peer_environment import chosen_rows
+from .common import Case, chosen_rows, gaussian_pass, parser, print_table, timed
 from .snap import snap_rows
 
 LIMIT = 60  # Gaussian passes, for a method at its defaults

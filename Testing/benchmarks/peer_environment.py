@@ -23,13 +23,6 @@ def add_options(options: argparse.ArgumentParser, rows: list[str]) -> None:
     )
 
 
-def chosen_rows(options: argparse.ArgumentParser, only: str | None, rows: list[str]) -> list[str]:
-    chosen = [name.strip() for name in only.lower().split(",")] if only else rows
-    if unknown := set(chosen) - set(rows):
-        options.error(f"there is no row {', '.join(sorted(unknown))}; choose from {','.join(rows)}")
-    return chosen
-
-
 @cache
 def peer_python(given: str | None) -> str:
     if given:

@@ -12,22 +12,18 @@ from __future__ import annotations
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
-from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
 from HMRFLevelSetLogic.memory import available_cores
 
 from . import cases, peer_methods
-from .common import COMMAND, gaussian_pass, load, parser, print_table, run_command, save, timed
-from .peer_environment import add_options, ask_peers, chosen_rows, described, peer_python
+from .common import COMMAND, chosen_rows, gaussian_pass, parser, print_table, run_command, save, timed
+from .peer_environment import add_options, ask_peers, described, peer_python
 
 BRAIN, PART = Settings.preset("brain-t1"), Settings.preset("industrial-ct", classes=2)
-LARGE_CT = (300, 512, 512)
 REPEATS = 3
 
 
@@ -80,23 +76,8 @@ def engine_api(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     yield faster(f"{name} through the API, against ten steps of morphological Chan-Vese", ours, peer, 8, 20)
 
 
-def large_ct(data: Path | None) -> tuple[str, np.ndarray, Sequence[float]]:
-    """A small CT enlarged to a clinical size, with 15 HU of noise so that it is no easier than one."""
-    if data:
-        name, (small, spacing) = "abdomen", load(data, "abdomen_ct_3mm")
-    else:
-        body = [phantoms.rod((0, 64, 64), (1, 0, 0), radius) for radius in (52, 44)]
-        bones = [phantoms.rod((38, 64 + y, 64 + x), (1, 0.1, 0), 6) for y, x in ((25, 0), (0, -28), (0, 28))]
-        torso = phantoms.scanned((75, 128, 128), [*body, phantoms.union(*bones)], (-1000, -100, 45, 500))
-        name, small, spacing = "torso phantom", torso.scan, (3.0, 3.0, 3.0)
-    zoom = np.divide(LARGE_CT, small.shape)
-    scan = ndimage.zoom(small, zoom, np.float32, order=1)
-    scan += 15 * np.random.default_rng(0).standard_normal(LARGE_CT, np.float32)
-    return f"{name} enlarged to 512 × 512 × 300", np.rint(scan).astype(np.int16), (spacing / zoom).tolist()
-
-
 def ct_command(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    name, scan, spacing = large_ct(arguments.data)
+    name, scan, spacing = cases.large_ct(arguments.data)
     unit = gaussian_pass(scan)
     seconds, peak = segment_command(save(scratch / "ct.nrrd", scan, spacing), "--preset", "ct-body", "--save", "labels")
     measure = f"{name}, whole command, labels only, in Gaussian passes"

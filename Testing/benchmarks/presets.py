@@ -4,9 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, segment
-from HMRFLevelSetLogic.anatomy.body import LUNG, find_lungs
+from HMRFLevelSetLogic.anatomy.body import LUNG
 from HMRFLevelSetLogic.anatomy.brain import find_brain
+from HMRFLevelSetLogic.anatomy.lungs import find_lungs
 
+from .cases import chest
 from .common import BRAINWEB, brainweb, gaussian_pass, load, parser, print_table, timed
 
 
@@ -26,8 +28,8 @@ def cases(folder):
     yield "T2 simulated from BrainWeb's tissues", t2, case.spacing, "brain-t2", (2, 3), case.truth > 1
     for name in ("head_t1_1mm", "head_t1_biased"):
         yield name, *load(folder, name), "brain-t1", (1, 2, 3), load(folder, f"{name}_mask")[0] > 0
-    lungs = np.isin(load(folder, "chest_ct_labels.seg.nrrd")[0], (5, 6))
-    yield "chest_ct", *load(folder, "chest_ct.nrrd"), "ct-body", (LUNG,), lungs
+    scan, spacing, lungs = chest(folder)
+    yield "chest_ct", scan, spacing, "ct-body", (LUNG,), lungs
 
 
 def row(name, scan, spacing, preset, labels, reference):

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from HMRFLevelSetLogic import phantoms
+from HMRFLevelSetLogic.files.piecewise import Computed
 from HMRFLevelSetLogic.files.read import read_volume
-from HMRFLevelSetLogic.files.write import Computed, write_volume
+from HMRFLevelSetLogic.files.write import write_volume
 from HMRFLevelSetLogic.grid import Grid, Region
 from HMRFLevelSetLogic.memory import parse_bytes
 

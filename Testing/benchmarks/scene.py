@@ -15,9 +15,8 @@ import vtk
 from HMRFLevelSetLogic import Settings, phantoms
 
 from ..slicer_tests.slicer_host import Host
-from .cases import engine
+from .cases import engine, large_ct
 from .common import parser, print_table, timed
-from .peers import large_ct
 
 MODULE = Path(__file__).resolve().parents[2] / "HMRFLevelSet"
 

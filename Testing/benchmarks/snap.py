@@ -12,8 +12,8 @@ from scipy import ndimage
 
 from HMRFLevelSetLogic.snap import snap
 
-from .cases import castings
-from .common import load, parser, print_table, timed
+from .cases import castings, chest
+from .common import parser, print_table, timed
 
 TARGET = 75  # per cent of the wrong voxels
 
@@ -31,8 +31,7 @@ def _cases(data: Path | None) -> Iterator[tuple]:
     for name, part in castings():
         yield name, part.scan, part.spacing, part.truth == 2, 1, 3.0
     if data:
-        scan, spacing = load(data, "chest_ct.nrrd")
-        lungs = np.isin(load(data, "chest_ct_labels.seg.nrrd")[0], (5, 6))
+        scan, spacing, lungs = chest(data)
         yield "chest CT, lungs", scan, spacing, lungs, 2, 2 * max(spacing)
 
 

@@ -5,7 +5,8 @@ import pytest
 from bodies import BONE as SKULL
 from bodies import head_tissues, trunk
 
-from HMRFLevelSetLogic.anatomy.body import AIR, BONE, COMPONENTS, FAT, SOFT_TISSUE, find_lungs, fit_components
+from HMRFLevelSetLogic.anatomy.body import AIR, BONE, COMPONENTS, FAT, SOFT_TISSUE, fit_components
+from HMRFLevelSetLogic.anatomy.lungs import find_lungs
 
 UNITS, LUNGS, STOMACH = trunk()
 SPACING = (3, 3, 3)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from HMRFLevelSetLogic.anatomy.body import find_lungs
 from HMRFLevelSetLogic.anatomy.brain import find_brain
 from HMRFLevelSetLogic.anatomy.coarse import block_means
+from HMRFLevelSetLogic.anatomy.lungs import find_lungs
 from HMRFLevelSetLogic.anatomy.morphology import dilate, flood
 from HMRFLevelSetLogic.anatomy.suggest import suggest_preset
 from HMRFLevelSetLogic.presets import PRESETS
