@@ -195,7 +195,7 @@ def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
 
 def _level_set_stage(settings: Settings, tally: Tally, steady: bool, energies: list[float]) -> Stage:
     converged = steady and tally.settled
-    reason = f"the boundaries moved less than {settings.tolerance:g} voxel in a step"
+    reason = f"the boundaries moved less than {settings.tolerance:g} voxel in a step, or than the model can resolve"
     if not converged:
         reason = f"it reached the limit of {settings.iterations} steps"
     return Stage(STAGE_TWO, tally.steps, converged, reason, tuple(energies))

@@ -17,7 +17,9 @@ _OUTLIER = 3.5  # deviations from its mean at which a node's weight has fallen t
 _CONSISTENCY = 1.31  # restores the variance of a Gaussian under those weights
 _EVEN = 0.06  # an even class varies by less than this share of the brightest level, noise apart
 _MOST_LOCAL = 0.12
-_CORRELATION = 40.0  # the model's errors span about this many nodes, which then count as one
+_INDEPENDENT = (
+    1800  # the model's errors are alike over such distances that a scan holds about this many samples of them
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _with_new_field(mixture: Mixture, field: Field, sample: Sample, evidence: Ev
         if fitting.robust:  # a class that varies in itself, as grey matter does, says less about the field
             trust = 1 / (variances + variances.min() / 10)
             weights = weights * (trust / np.average(trust, weights=shares))[:, None]
-        scatter = _CORRELATION * fitting.stiffness * float(np.average(variances, weights=shares))
+        scatter = max(len(sample) / _INDEPENDENT, 3) * fitting.stiffness * float(np.average(variances, weights=shares))
         weights, misfits = sample.on_grid(weights), sample.on_grid(evidence.values[channel] - means[:, channel, None])
         free = bool(fitting.degree) and not fitting.fixed_means
         shading, shifts = fit_trend(weights, misfits, response, fitting.degree, scatter, free)
