@@ -65,9 +65,11 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
         f"the anatomy {settings.anatomy}": len(anatomy),
     }
     stated = {source: count for source, count in stated.items() if count}
-    if len(set(stated.values())) > 1 or not 2 <= max(stated.values(), default=2) <= MAX_CLASSES:
-        found = ", ".join(f"{count} from {source}" for source, count in stated.items())
-        raise InputError(f"the number of classes must be one number from 2 to {MAX_CLASSES}, but is {found}")
+    found = ", ".join(f"{count} from {source}" for source, count in stated.items())
+    if len(set(stated.values())) > 1:
+        raise InputError(f"the numbers of classes disagree: {found}")
+    if not 2 <= max(stated.values(), default=2) <= MAX_CLASSES:
+        raise InputError(f"there must be 2 to {MAX_CLASSES} classes, not {found}")
     count = next(iter(stated.values()), None)
     if settings.anatomy == "ct-body":
         return _body(fitter, names)

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 
 Region = tuple[slice, ...]  # z, y, x
-Triple = tuple[float, float, float]
 EVERYWHERE: Region = (slice(None),) * 3
 
 

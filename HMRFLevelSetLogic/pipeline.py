@@ -182,7 +182,8 @@ class _Run:
         table, scan = plan.classes.table(plan.job.model.mixture), plan.job.scan
         if plan.job.settings.anatomy != "ct-body":
             return Relabelling(table)
-        from .anatomy.body import AIR, LUNG, find_lungs
+        from .anatomy.body import AIR, LUNG
+        from .anatomy.lungs import find_lungs
 
         return Relabelling(table, (find_lungs(scan.channels[0], scan.grid.spacing), AIR, LUNG))
 

@@ -38,8 +38,8 @@ class Parameter:
         if value is None and self.default is None:
             return None
         if self.kind is str:
-            if isinstance(value, str) and value.lower() in self.choices:
-                return value.lower()
+            if isinstance(value, str) and value.strip().lower() in self.choices:
+                return value.strip().lower()
             allowed = "one of " + ", ".join(self.choices)
         elif self.kind is bool:
             if isinstance(value, bool):

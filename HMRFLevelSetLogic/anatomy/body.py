@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from .lungs import find_lungs
-
-__all__ = ["AIR", "BONE", "COMPONENTS", "FAT", "LUNG", "SOFT_TISSUE", "find_lungs", "fit_components"]
-
 AIR, LUNG, FAT, SOFT_TISSUE, BONE = 1, 2, 3, 4, 5
 Components = tuple[tuple[int, float], ...]  # label and mean, by rising mean
 

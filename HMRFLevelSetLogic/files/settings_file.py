@@ -23,11 +23,6 @@ def save_settings(path: str | os.PathLike, settings: Settings, preset: str | Non
         temporary.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
-def load_settings(path: str | os.PathLike) -> Settings:
-    """The settings in a settings file or a run.json."""
-    return load_preset_and_settings(path)[1]
-
-
 def load_preset_and_settings(path: str | os.PathLike) -> tuple[str | None, Settings]:
     """The preset that the file names, and the settings with the file's values laid over it."""
     try:

@@ -63,5 +63,6 @@ def _class_flags(plan: Plan, classes: Sequence[TissueClass]) -> Iterator[Flag]:
         apart = np.linalg.norm((mixture.means[a] - mixture.means[b]) / (mixture.sds[a] + mixture.sds[b]))
         if pair[0] != pair[1] and set(pair) <= names.keys() and apart < (1.5 if plan.fitting.robust else 1):
             merged.add(pair)
+    advice = "try fewer classes" if job.settings.anatomy == "none" else "check the preset"
     for a, b in sorted(merged):
-        yield Flag("merged-classes", f"{names[a]} and {names[b]} can hardly be told apart; try fewer classes.")
+        yield Flag("merged-classes", f"{names[a]} and {names[b]} can hardly be told apart; {advice}.")

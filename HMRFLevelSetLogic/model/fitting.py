@@ -120,8 +120,8 @@ class Fitter:
             sample = self.survey.sample.coarser(max(_COARSE_NODES, int(100 / sizes[sizes > 0].min())))
             usual, *others = (self._stiff_then_supple(model, sample) for model in self.unshaded(mixture, sample))
             # The other origin must explain the scan clearly better.
-            better = (each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean())
-            self._fitted[start] = next(better, usual)
+            clearer = (each for each in others if each.mixture.sds.mean() < 0.95 * usual.mixture.sds.mean())
+            self._fitted[start] = next(clearer, usual)
         model = self._fitted[start]
         if not from_clusters or not self.settings.mixed_voxels:
             return model

@@ -10,7 +10,11 @@ from .sample import Patches
 
 
 def find_padding(patches: Patches) -> float | None:
-    """One constant, at an end of the range and apart from the rest. A constant background of air or zero is a class."""
+    """One constant, at an end of the range and apart from the rest.
+
+    It is below any air in Hounsfield units, or fills the corners round the field of view. Any other constant
+    background is a class.
+    """
     voxels, centres = patches.channels[0], patches.centres[0]
     for value, outwards in ((centres.min(), -1), (centres.max(), 1)):
         padded = voxels == value

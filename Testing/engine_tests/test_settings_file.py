@@ -4,7 +4,7 @@ from scan_files import ball, record_in, save, succeed
 from HMRFLevelSetLogic import InputError, Settings
 from HMRFLevelSetLogic.cli.options import build_parser
 from HMRFLevelSetLogic.cli.segment import job_of
-from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, load_settings, save_settings
+from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, save_settings
 from HMRFLevelSetLogic.presets import PRESETS
 
 
@@ -39,7 +39,7 @@ def test_saved_settings_load_unchanged(file, preset, changes):
 )
 def test_stored_and_typed_files_are_read(file, stored):
     file.write_text(stored, encoding="utf-8")
-    assert load_settings(file) == Settings.preset("brain-t1", method="hmrf", denoising=2)
+    assert load_preset_and_settings(file)[1] == Settings.preset("brain-t1", method="hmrf", denoising=2)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_stored_and_typed_files_are_read(file, stored):
 def test_a_bad_file_is_named_with_its_cause(file, stored, cause):
     file.write_text(stored)
     with pytest.raises(InputError, match=f"settings.json.*{cause}"):
-        load_settings(file)
+        load_preset_and_settings(file)
 
 
 def test_options_override_the_file_and_the_file_the_preset(file):

@@ -19,7 +19,7 @@ from slicer_host.pythonqt import QFileDialog
 
 from HMRFLevelSetLib.outputs import Outputs
 from HMRFLevelSetLogic import Settings
-from HMRFLevelSetLogic.files.settings_file import load_settings
+from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings
 from HMRFLevelSetLogic.presets import PRESETS
 from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
 
@@ -172,7 +172,7 @@ def test_settings_go_to_and_from_the_commands_file(panel, tmp_path):
     type_in(panel.editors["length_weight"].widget, "0.25")
     QFileDialog._answers += [path, path, path]
     click(ui.saveButton)
-    assert load_settings(path) == Settings.preset("brain-t1", length_weight=0.25)
+    assert load_preset_and_settings(path)[1] == Settings.preset("brain-t1", length_weight=0.25)
 
     click(ui.resetButton)
     assert panel.parameters.settings() == Settings.preset("brain-t1")
