@@ -1,4 +1,4 @@
-"""The memory that a run needs, as measured by the benchmarks and rounded up."""
+"""The memory that a run needs, at the default settings, rounded up."""
 
 from __future__ import annotations
 

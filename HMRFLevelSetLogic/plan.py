@@ -45,7 +45,6 @@ def make_plan(
     settings = _with_start(settings, scan)
     fitter, count = _surveyed(scan, settings, runner)
     classes = choose_classes(fitter, count, names, runner)
-    fitter = replace(fitter, fitting=replace(fitter.fitting, fixed_means=settings.anatomy == "ct-body"))
     sample, fit = fitter.survey.sample, None
     # A start of the user's says where to begin, but the noise and the contrast are still judged from clusters.
     mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(len(classes.mixture))
@@ -72,6 +71,7 @@ def make_plan(
     scan, axes = replace(fitter.survey.scan, start=classes.start), len(sample.lattice.axes)
     job = Job(scan, settings, model, sample.nodes, noise, (0.0,) * axes, *classes.engine_labels(model.mixture))
     relative_noise = float(noise / np.hypot(job.contrast, noise / 4))
+    # Twice: measuring the blur needs stage one's weights, and the length weight needs the blur.
     job = replace(job, settings=resolved(fitter, len(classes.identities), relative_noise, job.blur))
     if settings.blur is not None:
         job = replace(job, blur=tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf))
@@ -128,13 +128,17 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
     if width is None:
         lengths = [n * h for n, h in zip(extent(found.box), found.scan.spacing, strict=True) if n > 1]
         width = 0.0 if ours else max(4.0, round(max(lengths, default=0) / 10))
-    fitting = Fitting(
-        degree, width, robust=ours and settings.start in (None, "hmrf"), clustering=not ours and width > 0
-    )
-    fitting = replace(fitting, exact=fitting.clustering and bool(settings.time_step))
+    clustering = not ours and width > 0
     steered = found.scan.priors or found.scan.seeds is not None or settings.means or settings.start in ("box", "labels")
-    if settings.mixed_voxels and not steered:
-        fitting = replace(fitting, ranks=_BRAIN_RANKS.get(settings.anatomy, ()))
+    fitting = Fitting(
+        degree,
+        width,
+        robust=ours and settings.start in (None, "hmrf"),
+        clustering=clustering,
+        exact=clustering and bool(settings.time_step),
+        fixed_means=settings.anatomy == "ct-body",
+        ranks=_BRAIN_RANKS.get(settings.anatomy, ()) if settings.mixed_voxels and not steered else (),
+    )
     return Fitter(found, settings, shading, fitting, lambda energy: runner.report())
 
 

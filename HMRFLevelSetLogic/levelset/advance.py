@@ -79,9 +79,8 @@ def _started(data: BlockData) -> tuple[Band, Front]:
     if job.settings.start in (None, "hmrf"):
         labels, denoised = label_block(data)
         band = _band(data, labels)
-        return band, band.front(
-            start_within_voxels(data, band, denoised) if job.settings.models_mixing else band.stepped(1)
-        )
+        phi = start_within_voxels(data, band, denoised) if job.settings.models_mixing else band.stepped(1)
+        return band, band.front(phi)
     labels = nearest_labels(data, data.values)[0]
     if job.scan.start is not None:
         given = job.start_labels[read_labels(job.scan.start, data.region, "the start")]

@@ -10,17 +10,17 @@ from ..job import BlockData
 from ..lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
+from .geometry import F
 
-SHARPNESS = 2.7  # the occupancy then blurs about as much as a voxel's own width does
+_SHARPNESS = 2.7  # the occupancy then blurs about as much as a voxel's own width does
 _PURE = 1.0  # voxels this far from every boundary count for the constants and the field
-START_SLOPE = 2.5  # voxels over which a typical edge would climb its whole contrast
-START_MIX = 0.6
-F = np.float32
+_START_SLOPE = 2.5  # voxels over which a typical edge would climb its whole contrast
+_START_MIX = 0.6  # how far an outer node starts from its intensity's depth towards its distance
 
 
 def occupancy(phi: np.ndarray) -> np.ndarray:
     """The share of a voxel that lies inside. It lacks the long tails of equation 22, which tint whole classes."""
-    return F(0.5) + F(0.5) * np.tanh(phi * F(SHARPNESS))
+    return F(0.5) + F(0.5) * np.tanh(phi * F(_SHARPNESS))
 
 
 def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np.ndarray:
@@ -30,11 +30,11 @@ def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np
     step = pick(levels, band.owner) - low
     position = ((pick(denoised, band.voxels) - low) * step).sum(axis=0) / (np.square(step).sum(axis=0) + F(1e-12))
     sign = band.stepped(1)
-    depth = np.clip((position - F(0.5)) * sign * F(START_SLOPE), 0.02, 1)
+    depth = np.clip((position - F(0.5)) * sign * F(_START_SLOPE), 0.02, 1)
     # Further out the scan is flat, and the distance has to come from the neighbours.
     outer = (band.around(band.inside) == band.inside).all(axis=0)
     further = np.clip(band.around(depth + outer * F(2)).min(axis=0) + F(0.9), 0, 2)
-    return sign * (depth + outer * F(START_MIX) * (further - depth))
+    return sign * (depth + outer * F(_START_MIX) * (further - depth))
 
 
 class BlurredFit(DataTerm):
@@ -49,7 +49,7 @@ class BlurredFit(DataTerm):
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
         self._twice = [2 * variance for variance in job.blur]
         self._target = pick(data.lattice.blur(data.within_classes(), job.blur), band.voxels)
-        self._base = pick(self.levels, band.front(self.contrast).base())
+        self._base = pick(self.levels, band.front(band.stepped(1)).base())
         self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
         passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in job.blur)  # of white noise, by the blur
         gain = 1 if data.stretch is None else pick(data.stretch, band.voxels)

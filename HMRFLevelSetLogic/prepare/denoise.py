@@ -9,8 +9,8 @@ import numpy as np
 
 from ..lattice import Lattice
 
-LIKENESS = 1.0  # neighbours that differ by more than this many noise deviations get no weight
-GUIDE = 1.7  # variance of the guide's blur, in squared voxels, when the noise equals the contrast
+_LIKENESS = 1.0  # neighbours that differ by more than this many noise deviations get no weight
+_GUIDE = 1.7  # variance of the guide's blur, in squared voxels, when the noise equals the contrast
 _NEGLIGIBLE = 0.025  # of the contrast: such noise moves a boundary by hundredths of a voxel
 _CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
 
@@ -22,8 +22,8 @@ def denoise(values: np.ndarray, lattice: Lattice, noise: float, contrast: float)
         return values
     # Thick slices and pictures offer fewer neighbours, and so need more smoothing along the axes that remain.
     reach = sum(1 / spacing**2 for spacing in lattice.spacing)
-    guide = lattice.blur(values.copy(), lattice.isotropic(GUIDE * ratio**0.7 * 3 / reach))
-    width = LIKENESS * noise * math.sqrt(len(values))
+    guide = lattice.blur(values.copy(), lattice.isotropic(_GUIDE * ratio**0.7 * 3 / reach))
+    width = _LIKENESS * noise * math.sqrt(len(values))
     for _ in range(min(math.ceil((ratio / 0.45) ** (4 / reach)), 4)):
         values = guide = _average_alike(values, guide, lattice, width)
     return values
