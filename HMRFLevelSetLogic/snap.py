@@ -63,7 +63,8 @@ def snap(
     found = segment(
         position,
         scan.grid.spacing,
-        settings=Settings(means=(0, 1), bias="none"),
+        # Its field takes up what the local levels missed.
+        settings=Settings.preset("industrial-ct", means=(0, 1), bias="multiplicative"),
         mask=shell,
         threads=threads,
         progress=lambda done, stage: report(0.5 + 0.4 * done),
