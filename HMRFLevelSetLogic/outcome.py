@@ -92,7 +92,8 @@ class ReportedField:
         response = (float(field.lift[0]) + field.gain * brightest) * scale
         if job.settings.bias == "additive":
             return cls(job, response, 0.0)
-        return cls(job, response / max(brightest * scale + shift, response), 1.0)
+        intensity = brightest * scale + shift
+        return cls(job, response / intensity if 0 < response < intensity else 1.0, 1.0)
 
     def __call__(self, region: Region) -> np.ndarray:
         field = self.job.model.field

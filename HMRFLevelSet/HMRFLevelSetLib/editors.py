@@ -2,6 +2,7 @@
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ def translated(text: str) -> str:
     return translate("HMRFLevelSetLogic", text)
 
 
-class Editor:
+class Editor(ABC):
     """A label and a widget. `onEdit` gets the new value, which is None for "automatic"."""
 
     signal: str
@@ -40,14 +41,14 @@ class Editor:
     def _edited(self) -> None:
         self._onEdit(self._read())
 
-    def _create(self) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _create(self) -> Any: ...
 
-    def _read(self) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self) -> Any: ...
 
-    def _write(self, value: Any) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _write(self, value: Any) -> None: ...
 
 
 class _Switch(Editor):

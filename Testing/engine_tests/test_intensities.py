@@ -204,3 +204,9 @@ def test_the_wrong_brain_preset_is_flagged():
     brain = phantoms.brain(shape=(48, 56, 48))
     flags = [codes(segment(brain.scan, mask=brain.truth, settings=Settings.preset(f"brain-t{n}"))) for n in (1, 2)]
     assert ["wrong-contrast" in each for each in flags] == [False, True]
+
+
+def test_a_blank_first_channel_has_a_flat_field():
+    result = segment(np.zeros_like(SCAN), channels=[SCAN], settings=THREE)
+    np.testing.assert_allclose(result.bias, 1)
+    assert all(each.voxels for each in result.classes)
