@@ -15,7 +15,6 @@ import pydicom
 from ..errors import InputError
 from ..result import Flag
 from .itk import image_reader, open_image, pixel_type, read_pixels
-from .piecewise import in_order
 from .slices import SliceStack
 from .source import Pieces, Source, assemble, damaged, planes_as_pieces, reading, too_many_dimensions
 
@@ -32,7 +31,7 @@ class _Slice(NamedTuple):
     rescale: tuple[float, float]
 
 
-def open_dicom(path: Path, files: list[Path], series: str | None, threads: int) -> Source:
+def open_dicom(path: Path, files: list[Path], series: str | None) -> Source:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom remarks on values that we do not use
         slices = _choose_series(path, [each for file in files for each in _slices_in(file)], series)
@@ -61,8 +60,8 @@ def open_dicom(path: Path, files: list[Path], series: str | None, threads: int) 
         dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
 
     def stored_planes() -> Iterator[np.ndarray]:
-        by_file = [list(frames) for _, frames in groupby(slices, key=lambda each: each.file)]
-        for frames, pixels in zip(by_file, in_order(_decode, (each[0].file for each in by_file), threads), strict=True):
+        for file, frames in groupby(slices, key=lambda each: each.file):
+            pixels = _decode(file)
             for each in frames:
                 values = _rescaled(pixels.reshape(-1, first.Rows, first.Columns)[each.frame], each)
                 if not stack.regular and first.get("Modality") == "CT" and values.min() < _BELOW_AIR:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,15 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 
+# Readers in two threads can crash the process, and a Dask worker may run several scans at once.
+_ONE_AT_A_TIME = threading.Lock()
+
 
 def image_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
+    with _ONE_AT_A_TIME:
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
     return reader
 
@@ -21,7 +26,8 @@ def image_reader(path: Path, image_io: str) -> sitk.ImageFileReader:
 def open_image(path: Path, image_io: str) -> sitk.ImageFileReader:
     """A reader that has read the header."""
     reader = image_reader(path, image_io)
-    reader.ReadImageInformation()
+    with _ONE_AT_A_TIME:
+        reader.ReadImageInformation()
     return reader
 
 
@@ -46,4 +52,5 @@ class _Pixels:
 
 def read_pixels(reader: sitk.ImageFileReader) -> np.ndarray:
     """The voxels, read-only and without a copy."""
-    return np.asarray(_Pixels(reader.Execute()))
+    with _ONE_AT_A_TIME:
+        return np.asarray(_Pixels(reader.Execute()))

@@ -14,14 +14,14 @@ from .formats import ReadOptions, format_of, visible_files
 from .source import Source, reading
 
 
-def open_volume(path: str | os.PathLike, options: ReadOptions | None = None, threads: int = 1) -> Source:
-    """Reads the header alone. `threads` will decode the files of a series."""
+def open_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> Source:
+    """Reads the header alone."""
     path = Path(path)
     with reading(path):
         path.stat()
         if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
             raise InputError(f"the name of {str(path)!a} is not valid Unicode; rename it")
-        source = _open(path, options or ReadOptions(), threads)
+        source = _open(path, options or ReadOptions())
     if not all(source.grid.shape):
         raise InputError(f"{path} has no voxels")
     return source
@@ -39,7 +39,7 @@ def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> 
     return load(source), source.grid
 
 
-def _open(path: Path, options: ReadOptions, threads: int) -> Source:
+def _open(path: Path, options: ReadOptions) -> Source:
     format = format_of(path)
     if format == "raw" or (format is None and options.shape and path.is_file()):
         from .raw import open_raw
@@ -66,7 +66,7 @@ def _open(path: Path, options: ReadOptions, threads: int) -> Source:
     if dicom:
         from .dicom import open_dicom
 
-        return open_dicom(path, dicom, options.series, threads)
+        return open_dicom(path, dicom, options.series)
     if pictures:
         from .pictures import open_pictures
 

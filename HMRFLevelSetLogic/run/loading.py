@@ -73,7 +73,7 @@ class Store:
 
 
 def open_scan(inputs: Inputs, threads: int = 1) -> Source:
-    scan = open_volume(inputs.scan, inputs.reading, threads)
+    scan = open_volume(inputs.scan, inputs.reading)
     if scan.layers > 1:
         raise InputError(f"{scan.path} is a segmentation, not a scan. Pass it as --mask or --seeds")
     return scan

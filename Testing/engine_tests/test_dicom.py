@@ -1,4 +1,6 @@
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from scan_files import OBLIQUE, RAMP, ball, record_in, save_dicom, succeed
 
 from HMRFLevelSetLogic import InputError
 from HMRFLevelSetLogic.files.formats import ReadOptions
+from HMRFLevelSetLogic.files.itk import read_pixels
 from HMRFLevelSetLogic.files.read import open_volume, read_volume
 
 EVEN = [(0, 0, 2 * z) for z in range(len(RAMP))]
@@ -130,3 +133,20 @@ def test_outputs_say_that_slices_were_resampled_and_name_no_patient(tmp_path):
     assert "resampled" in record_in(tmp_path / "out")["notes"][0]
     assert sitk.ReadImage(tmp_path / "out" / "labels.seg.nrrd").GetSize() == (24, 28, 20)
     assert not any(b"Secret" in file.read_bytes() for file in (tmp_path / "out").iterdir())
+
+
+def test_two_threads_never_decode_at_once():
+    """The decoder can crash the process if they do."""
+    busy, seen = [], []
+
+    class Reader:
+        def Execute(self):
+            busy.append(self)
+            time.sleep(0.01)
+            seen.append(len(busy))
+            busy.remove(self)
+            return sitk.Image([2, 2], sitk.sitkUInt8)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(read_pixels, [Reader() for _ in range(4)]))
+    assert seen == [1] * 4
