@@ -130,7 +130,8 @@ class _Numbers(Editor):
         self.widget.text = ", ".join(map(repr, value)) if isinstance(value, list) else value or ""
 
 
+_EDITORS: dict[type, type[Editor]] = {bool: _Switch, str: _Choice, int: _Number, float: _Number, tuple: _Numbers}
+
+
 def editorFor(parameter: Parameter, onEdit: Callable[[Any], None]) -> Editor:
-    return {bool: _Switch, str: _Choice, int: _Number, float: _Number, tuple: _Numbers}[parameter.kind](
-        parameter, onEdit
-    )
+    return _EDITORS[parameter.kind](parameter, onEdit)

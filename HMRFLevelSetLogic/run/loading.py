@@ -72,7 +72,7 @@ class Store:
         return kept
 
 
-def open_scan(inputs: Inputs, threads: int = 1) -> Source:
+def open_scan(inputs: Inputs) -> Source:
     scan = open_volume(inputs.scan, inputs.reading)
     if scan.layers > 1:
         raise InputError(f"{scan.path} is a segmentation, not a scan. Pass it as --mask or --seeds")

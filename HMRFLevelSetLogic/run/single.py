@@ -39,7 +39,7 @@ def run_job(
     started, stamp = time.perf_counter(), fingerprint(job)
     progress(0, "Reading")
     threads = job.threads or default_threads()
-    scan = open_scan(job.inputs, threads)
+    scan = open_scan(job.inputs)
     grid = grid_for(scan, job.inputs.reading.spacing)
     require_free(job)
     job.require_possible()
