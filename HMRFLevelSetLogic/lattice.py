@@ -20,9 +20,10 @@ class Lattice:
     def __init__(self, usable: np.ndarray, spacing: Sequence[float]) -> None:
         self.axes = [axis for axis in range(3) if math.isfinite(spacing[axis])]
         self.spacing = [float(spacing[axis]) for axis in self.axes]
-        self.shape = framed_shape(usable.shape, spacing)
+        self.shape = _framed_shape(usable.shape, spacing)
         self.steps = [math.prod(self.shape[axis + 1 :]) for axis in self.axes]
         self._inner = _within_frame(spacing)
+        self.unflatten = functools.partial(unflatten, shape=usable.shape, spacing=spacing)
         self.usable = self.flatten(usable)
         self._rates: dict[tuple[int, int], tuple[float, np.ndarray]] = {}  # the last used
 
@@ -31,10 +32,6 @@ class Lattice:
         framed = np.zeros((*values.shape[:-3], *self.shape), values.dtype)
         framed[self._inner] = values
         return framed.reshape(*values.shape[:-3], -1)
-
-    def unflatten(self, flat: np.ndarray) -> np.ndarray:
-        """A 3D view without the frame."""
-        return flat.reshape(*flat.shape[:-1], *self.shape)[self._inner]
 
     def flat_indices(self, region: Sequence[slice]) -> np.ndarray:
         """Of the voxels that these slices choose, in order."""
@@ -101,8 +98,13 @@ class Lattice:
         """The face neighbours of these voxels: for each axis, the next and then the previous."""
         return voxels + np.array([sign * step for step in self.steps for sign in (1, -1)])[:, None]
 
+    def around(self, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+        """The values at those neighbours. An unusable one repeats the voxel's own."""
+        neighbours = self.neighbours(voxels)
+        return pick(values, np.where(pick(self.usable, neighbours), neighbours, voxels))
 
-def framed_shape(shape: Sequence[int], spacing: Sequence[float]) -> tuple[int, ...]:
+
+def _framed_shape(shape: Sequence[int], spacing: Sequence[float]) -> tuple[int, ...]:
     return tuple(n + 2 * math.isfinite(h) for n, h in zip(shape, spacing, strict=True))
 
 
@@ -111,8 +113,8 @@ def _within_frame(spacing: Sequence[float]) -> tuple:
 
 
 def unflatten(flat: np.ndarray, shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
-    """`Lattice.unflatten`, for when only the framed shape is at hand."""
-    return flat.reshape(shape)[_within_frame(spacing)]
+    """A 3D view, without the frame, of a flat block of this shape. Leading axes are kept."""
+    return flat.reshape(*flat.shape[:-1], *_framed_shape(shape, spacing))[_within_frame(spacing)]
 
 
 def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from .grid import Region, Voxels
 from .hmrf.labelling import block_posteriors
 from .job import BlockData, Job
-from .lattice import framed_shape, pick, unflatten
+from .lattice import pick, unflatten
 from .levelset.advance import State
 from .levelset.rounds import settle
 from .result import DEPTH_STEPS, Maps
@@ -41,7 +41,7 @@ class Finished(NamedTuple):
 
 def finish(job: Job, block: Block, state: State | None, relabelling: Relabelling) -> Finished:
     state = state or settle(job, block)
-    shape = framed_shape(extent(block.outer), job.scan.spacing)
+    shape = extent(block.outer)
     flat = _boundary_maps(state, relabelling.table)
     labels, rival, depth, share = (np.array(unflatten(each, shape, job.scan.spacing)[block.inner]) for each in flat)
     labels, rival = (relabelling.placed(each, block.core) for each in (labels, rival))

@@ -28,8 +28,7 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     position = ((here - low) * step).sum(axis=0) / height
 
     # The slope of one edge at this position, as a central difference sees it. 4t(1 − t) is close to a Gaussian's.
-    around = lattice.neighbours(voxels)
-    around = pick(values, np.where(pick(lattice.usable, around), around, voxels))
+    around = lattice.around(values, voxels)
     widths = np.float32(np.pi / 2) * (np.array(variances, np.float32) + np.float32(0.5))
     slope = np.einsum("a,can->n", widths, np.square(around[:, ::2] - around[:, 1::2]))
     too_flat = slope < height * np.square(2.2 * np.clip(position * (1 - position), 0, None))

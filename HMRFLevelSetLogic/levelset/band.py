@@ -64,11 +64,10 @@ class Band:
         self.under = pick(labels, self.voxels)
         self.inside = self.under == self.owner
         self.under *= ~self.inside
-        self.outermost = np.zeros(total, bool)  # the layer that keeps its sign, so that no boundary leaves the band
-        if width > 1:
-            self.outermost = (self.around(self.inside) == self.inside).all(axis=0)
-            for _ in range(width - 2):
-                self.outermost &= self.around(self.outermost).all(axis=0)
+        self.clear = (self.around(self.inside) == self.inside).all(axis=0)  # no neighbour lies across the boundary
+        self.outermost = self.clear & (width > 1)  # the layer that keeps its sign, so that no boundary leaves the band
+        for _ in range(width - 2):
+            self.outermost &= self.around(self.outermost).all(axis=0)
         for _ in range(width * touching):
             self.under += self.around(self.under).max(axis=0) * (self.under == 0)
         self.under += (self.owner - 1) * (self.under == 0)

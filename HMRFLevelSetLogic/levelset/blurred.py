@@ -32,9 +32,8 @@ def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np
     sign = band.stepped(1)
     depth = np.clip((position - F(0.5)) * sign * F(_START_SLOPE), 0.02, 1)
     # Further out the scan is flat, and the distance has to come from the neighbours.
-    outer = (band.around(band.inside) == band.inside).all(axis=0)
-    further = np.clip(band.around(depth + outer * F(2)).min(axis=0) + F(0.9), 0, 2)
-    return sign * (depth + outer * F(_START_MIX) * (further - depth))
+    further = np.clip(band.around(depth + band.clear * F(2)).min(axis=0) + F(0.9), 0, 2)
+    return sign * (depth + band.clear * F(_START_MIX) * (further - depth))
 
 
 class BlurredFit(DataTerm):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..lattice import pick
 from ..prepare.sample import Sample, patch_offsets
 
 _BINS, _RANGE = 512, (-0.5, 1.5)
@@ -25,9 +24,7 @@ def stillness(values: np.ndarray, sample: Sample, noise: float, contrast: float 
     `values` are the patches' means without their shading.
     """
     lattice = sample.lattice
-    voxels = np.flatnonzero(lattice.usable)
-    grid, around = lattice.flatten(sample.on_grid(values)), lattice.neighbours(voxels)
-    around = pick(grid, around + (voxels - around) * ~pick(lattice.usable, around))
+    around = lattice.around(lattice.flatten(sample.on_grid(values)), np.flatnonzero(lattice.usable))
     strides = np.array([sample.nodes.indices[axis].step for axis in lattice.axes], np.float32)
     between = np.einsum("a,can->n", (2 * strides) ** -2, np.square(around[:, ::2] - around[:, 1::2]))
     variance = noise**2 * len(values) / len(patch_offsets(sample.nodes.spacing))  # of a patch's mean
