@@ -7,13 +7,13 @@ from .errors import Cancelled, InputError
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from .engine.pipeline import segment
     from .files.meshes import write_points, write_surface
-    from .files.preview import preview_png
-    from .files.report import report_html
     from .measure.pores import find_pores
     from .measure.scores import evaluate
     from .measure.surfaces import surface
-    from .pipeline import segment
+    from .report.page import report_html
+    from .report.preview import preview_png
     from .result import Result
 
 __version__ = "0.1.0"
@@ -22,12 +22,12 @@ __all__ += ["evaluate", "find_pores", "preview_png", "report_html", "surface", "
 
 # Loaded on first use, so that `--help` and Slicer's start-up do not wait for NumPy and SciPy.
 _LAZY = {
-    "segment": ".pipeline",
+    "segment": ".engine.pipeline",
     "Result": ".result",
     "evaluate": ".measure.scores",
     "find_pores": ".measure.pores",
-    "preview_png": ".files.preview",
-    "report_html": ".files.report",
+    "preview_png": ".report.preview",
+    "report_html": ".report.page",
     "surface": ".measure.surfaces",
     "write_points": ".files.meshes",
     "write_surface": ".files.meshes",

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .errors import InputError
-from .grid import EVERYWHERE, Grid, Region, Voxels
 from .settings import Settings
+from .voxels.grid import EVERYWHERE, Grid, Region, Voxels
 
 DEPTH_STEPS = 100  # steps of `Maps.depth` in one voxel
 
@@ -78,32 +78,51 @@ class Result:
     timings: dict[str, float]
     noise: float
     histogram: Histogram = field(repr=False)
-    scan: Voxels = field(repr=False)  # the input itself, as 3D; not a copy
-    maps: Maps = field(repr=False)
-    input_shape: tuple[int, ...] = field(repr=False)
-    bias_in: Callable[[Region], np.ndarray] | None = field(repr=False)  # None without a field
-    posteriors_in: Callable[[int, Region], np.ndarray] = field(repr=False)
-    blur: tuple[float, ...] = ()  # standard deviation in voxels, along each axis longer than one voxel
+    blur: tuple[float, ...]  # standard deviation in voxels, along each axis longer than one voxel
+    _scan: Voxels = field(repr=False)  # the input itself, as 3D; not a copy
+    _maps: Maps = field(repr=False)
+    _input_shape: tuple[int, ...] = field(repr=False)
+    _field: Callable[[Region], np.ndarray] | None = field(repr=False)
+    _posteriors: Callable[[int, Region], np.ndarray] = field(repr=False)
 
     @property
     def labels(self) -> np.ndarray:
-        return self._shaped(self.maps.labels[EVERYWHERE], None)
+        return self._shaped(self._maps.labels[EVERYWHERE], None)
 
     @cached_property
     def bias(self) -> np.ndarray | None:
         """The field, or None. A multiplicative one averages 1 over the segmented voxels, an additive one 0."""
-        return None if self.bias_in is None else self._shaped(self.bias_in(EVERYWHERE), None)
+        return None if self._field is None else self._shaped(self._field(EVERYWHERE), None)
 
     @cached_property
     def corrected(self) -> np.ndarray:
         return self._shaped(self.corrected_in(EVERYWHERE), None)
 
+    @property
+    def has_field(self) -> bool:
+        return self._field is not None
+
+    def scan_in(self, region: Region) -> np.ndarray:
+        return self._scan[region]
+
+    def labels_in(self, region: Region) -> np.ndarray:
+        return self._maps.labels[region]
+
+    def depth_in(self, region: Region) -> np.ndarray:
+        """The distance to the nearest boundary of any class, in 1/DEPTH_STEPS of a voxel, from 1 to 255."""
+        return self._maps.depth[region]
+
+    def bias_in(self, region: Region) -> np.ndarray:
+        if self._field is None:
+            raise InputError("no field was estimated")
+        return self._field(region)
+
     def corrected_in(self, region: Region) -> np.ndarray:
-        scan = self.scan[region].astype(np.float32)
-        if self.bias_in is None:
+        scan = self._scan[region].astype(np.float32)
+        if self._field is None:
             return scan
         remove = np.subtract if self.settings.bias == "additive" else np.divide
-        return remove(scan, self.bias_in(region), out=scan)
+        return remove(scan, self._field(region), out=scan)
 
     def find(self, key: int | str) -> TissueClass:
         """The class with this label or name."""
@@ -118,19 +137,21 @@ class Result:
     def level_set(self, key: int | str, region: Region | None = None) -> np.ndarray:
         """Signed distance to the class's boundary in voxels: positive inside, never 0, and flat beyond the band."""
         part = region or EVERYWHERE
-        depth = self.maps.depth[part] * np.float32(1 / DEPTH_STEPS)
-        return self._shaped(np.negative(depth, out=depth, where=self.maps.labels[part] != self.find(key).label), region)
+        depth = self._maps.depth[part] * np.float32(1 / DEPTH_STEPS)
+        return self._shaped(
+            np.negative(depth, out=depth, where=self._maps.labels[part] != self.find(key).label), region
+        )
 
     def fraction(self, key: int | str, region: Region | None = None) -> np.ndarray:
         """The share of each voxel that the class fills. Shares sum to one in every segmented voxel."""
         part, label = region or EVERYWHERE, self.find(key).label
-        share = self.maps.share[part]
-        own = (self.maps.labels[part] == label) * (255 - share) + (self.maps.rival[part] == label) * share
+        share = self._maps.share[part]
+        own = (self._maps.labels[part] == label) * (255 - share) + (self._maps.rival[part] == label) * share
         return self._shaped(own / np.float32(255), region)
 
     def probability(self, key: int | str, region: Region | None = None) -> np.ndarray:
         """The posterior of the class, given the voxel's intensity and its neighbours' final labels."""
-        return self._shaped(self.posteriors_in(self.find(key).label, region or EVERYWHERE), region)
+        return self._shaped(self._posteriors(self.find(key).label, region or EVERYWHERE), region)
 
     def _shaped(self, values: np.ndarray, region: Region | None) -> np.ndarray:
-        return values if region else values.reshape(self.input_shape)
+        return values if region else values.reshape(self._input_shape)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import ndimage
 
+from .engine.pipeline import segment
 from .errors import Cancelled, InputError
-from .grid import Grid
-from .pipeline import segment
 from .prepare.scan import checked_scan, marked
-from .run.blocks import whole, widened
 from .settings import Settings
+from .voxels.blocks import whole, widened
+from .voxels.grid import Grid
 
 _COLLAR = 3.5  # voxels beyond the distance, which show what lies on each side
 _ROUNDS = 4

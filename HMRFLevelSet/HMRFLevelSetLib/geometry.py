@@ -7,7 +7,7 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])  # and back
 

@@ -10,8 +10,8 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError, Settings
-from HMRFLevelSetLogic.memory import available_memory, describe_bytes
 from HMRFLevelSetLogic.settings import MAX_CLASSES
+from HMRFLevelSetLogic.voxels.machine import available_memory, describe_bytes
 
 from . import geometry, segments
 from .exchange import Message
@@ -75,7 +75,7 @@ class Request:
         }
 
     def _requireMemory(self, scan: np.ndarray) -> None:
-        from HMRFLevelSetLogic.limits import memory_needed
+        from HMRFLevelSetLogic.engine.footprint import memory_needed
 
         classes = self.settings.classes or _USUAL_CLASSES
         counts = {"bias": 1, "corrected": 1, "fractions": classes, "probabilities": classes}

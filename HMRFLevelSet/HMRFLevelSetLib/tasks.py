@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from HMRFLevelSetLogic import InputError, Settings
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 from .exchange import Message
 
@@ -105,14 +105,14 @@ def _pores(result: Result, request: Message) -> Message:
 
 
 def _report(result: Result, request: Message) -> str:
-    from HMRFLevelSetLogic.files.report import report_html
+    from HMRFLevelSetLogic.report.page import report_html
 
     return report_html(result, request["title"], request.get("porosity"))
 
 
 _OUTPUTS: dict[str, Callable[[Result, Message], object]] = {
     "bias": lambda result, request: result.bias,
-    "corrected": lambda result, request: None if result.bias_in is None else result.corrected,
+    "corrected": lambda result, request: result.corrected if result.has_field else None,
     "fractions": lambda result, request: [result.fraction(each.label) for each in result.classes],
     "probabilities": lambda result, request: [result.probability(each.label) for each in result.classes],
     "surfaces": _surfaces,

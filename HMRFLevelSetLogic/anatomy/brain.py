@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..grid import EVERYWHERE, Voxels
+from ..voxels.grid import EVERYWHERE, Voxels
 from .coarse import Expanded, block_means, block_sizes, life_size, sample_of
 from .head import find_head
 from .intensities import Intensities

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..grid import Region, Voxels
+from ..voxels.grid import Region, Voxels
 
 _SLAB_VOXELS = 4_000_000
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..grid import Region, Voxels
+from ..voxels.grid import Region, Voxels
 from .coarse import Expanded, block_means, block_sizes, life_size
 from .morphology import close, dilate, erode, fill_slices, grow, large_parts, touching
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..grid import Voxels
+from ..voxels.grid import Voxels
 from .coarse import block_means, block_sizes, life_size, sample_of
 from .head import find_head
 from .intensities import Intensities

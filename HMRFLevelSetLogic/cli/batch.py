@@ -9,13 +9,13 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from ..cohort.discovery import Cohort, find_cohort
+from ..cohort.listing import read_cohort
+from ..cohort.scheduling import Outcome, make_plan, run_locally, settled
+from ..cohort.summary import PAGE, require_cohort_folder, write_cohort_record, write_summary
 from ..errors import InputError
 from ..files.formats import format_of
-from ..run.cohort import Outcome, make_plan, run_locally, settled
-from ..run.discovery import Cohort, find_cohort
 from ..run.job import Job
-from ..run.listing import read_cohort
-from ..run.summary import PAGE, require_cohort_folder, write_cohort_record, write_summary
 from .segment import job_of
 from .terminal import print_table, printable, progress_bar
 
@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
 
     with ExitStack() as stack:
         if arguments.cluster and pending:
-            from ..run.cluster import connect, run_on_cluster
+            from ..cohort.cluster import connect, run_on_cluster
 
             ending = run_on_cluster(pending, stack.enter_context(connect(arguments.cluster, shared.inputs.scan)))
         else:

@@ -8,9 +8,9 @@ from argparse import Namespace
 import numpy as np
 
 from .. import phantoms
-from ..files.preview import comparison_png
+from ..engine.pipeline import segment
 from ..files.staging import whole_file
-from ..pipeline import segment
+from ..report.preview import comparison_png
 from ..settings import Settings
 from .terminal import print_table, progress_bar
 

@@ -11,11 +11,11 @@ from ..files.placing import placed_like
 from ..files.read import open_volume
 from ..files.staging import whole_file
 from ..files.tables import write_table
-from ..grid import EVERYWHERE
 from ..measure.scores import Score, evaluate
 from ..run.job import Inputs
 from ..run.loading import Companions, Store, grid_for, label_map
 from ..run.record import spare_inputs
+from ..voxels.grid import EVERYWHERE
 from .terminal import print_table, warn
 
 

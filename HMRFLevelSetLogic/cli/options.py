@@ -12,10 +12,10 @@ from typing import Any
 from .. import __version__
 from ..errors import InputError
 from ..files.formats import RAW_TYPES
-from ..memory import parse_bytes
 from ..presets import PRESETS
 from ..run.job import DEFAULT_OUTPUTS, OUTPUTS
 from ..settings import METHODS, PARAMETERS, Parameter
+from ..voxels.machine import parse_bytes
 
 _EVERYDAY = ("classes", "method", "bias")
 

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
     with ExitStack() as stack:
         executor, workers = None, None
         if arguments.cluster:
-            from ..run.cluster import block_executor, connect
+            from ..cohort.cluster import block_executor, connect
 
             executor, workers = block_executor(stack.enter_context(connect(arguments.cluster, job.inputs.scan)))
         record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor, workers)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Grid
+from ..voxels.grid import Grid
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 NIFTI_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}

@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..measure.mesh import unit
 from ..measure.slabs import Cancel
 from ..measure.surfaces import Piece, point_pieces, surface_pieces
-from ..result import Flag, Result
+from ..result import Result
 
 _PLY_FACE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
 _STL_FACE = np.dtype([("normal", "<f4", 3), ("vertices", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -29,9 +29,9 @@ _Part = TypeVar("_Part")
 def write_surface(
     path: str | PathLike[str], result: Result, key: int | str, *, tolerance: float = 0.0, cancel: Cancel = None
 ) -> bool:
-    """Writes a class's surface as .ply or .stl. An empty class gives False, no file and a warning in the result."""
+    """Writes a class's surface as .ply or .stl. An empty class gives False and no file."""
     path = _checked(path, ".ply", ".stl")
-    pieces = _unless_empty(surface_pieces(result, key, tolerance, cancel), result, key)
+    pieces = _unless_empty(surface_pieces(result, key, tolerance, cancel))
     if pieces and path.suffix.lower() == ".stl":
         _write_stl(path, pieces)
     elif pieces:
@@ -42,7 +42,7 @@ def write_surface(
 def write_points(path: str | PathLike[str], result: Result, key: int | str, *, cancel: Cancel = None) -> bool:
     """Writes the surface's vertices and outward normals as .ply. An empty class is treated as in `write_surface`."""
     path = _checked(path, ".ply")
-    pieces = _unless_empty(point_pieces(result, key, cancel), result, key)
+    pieces = _unless_empty(point_pieces(result, key, cancel))
     if pieces:
         _write_ply(path, ("x", "y", "z", "nx", "ny", "nz"), ((np.hstack(each), np.empty((0, 3))) for each in pieces))
     return bool(pieces)
@@ -54,13 +54,9 @@ def _checked(path: str | PathLike[str], *suffixes: str) -> Path:
     return Path(path)
 
 
-def _unless_empty(parts: Iterator[_Part], result: Result, key: int | str) -> Iterator[_Part] | None:
+def _unless_empty(parts: Iterator[_Part]) -> Iterator[_Part] | None:
     for first in parts:
         return chain([first], parts)
-    empty = result.find(key)
-    flag = Flag("no-surface", f"Class {empty.label} ({empty.name}) is empty, so it has no surface or points.")
-    if flag not in result.warnings:
-        result.warnings.append(flag)
     return None
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid, Region, Voxels
 from ..result import TissueClass
+from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.slabs import in_order
 from .optional import library
-from .piecewise import in_order
 from .source import Pieces, Source, assemble, grid_of_matrix, too_many_dimensions
 from .units import millimetres
 

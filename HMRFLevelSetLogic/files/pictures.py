@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid
+from ..voxels.grid import Grid
 from .formats import format_of, stacks_among
 from .optional import library
 from .raw import FileVoxels

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid, Region, Voxels
-from .piecewise import Computed
+from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.slabs import Computed
 from .source import Source
 
 _SAME_PLACE = 0.01  # voxels; headers round their numbers

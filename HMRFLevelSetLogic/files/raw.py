@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid
+from ..voxels.grid import Grid
 from .source import Source
 
 _WINDOW_BYTES = 16 << 20

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid
-from ..memory import require_room_to_read
+from ..voxels.grid import Grid
+from ..voxels.machine import require_room_to_read
 from .formats import ReadOptions, format_of, visible_files
 from .source import Source, reading
 

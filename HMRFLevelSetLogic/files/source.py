@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid, Region, Voxels
 from ..result import Flag
+from ..voxels.grid import Grid, Region, Voxels
 from .headers import NiftiSpace
 
 Pieces = Iterator[tuple[Region, np.ndarray]]

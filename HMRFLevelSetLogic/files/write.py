@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..grid import Grid, Region, Voxels
+from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.slabs import in_order, slabs
 from .headers import NiftiSpace, nifti_header, nrrd_header
-from .piecewise import in_order, slabs
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # RFC 1952, with no name and no time
 _LAST_DEFLATE_BLOCK = b"\x03\0"

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..grid import Region
-from ..job import BlockData, Job
-from ..lattice import pick
+from ..model.problem import BlockData, Problem
 from ..prepare.survey import Survey
-from ..run.blocks import Runner, extent, widened
+from ..voxels.blocks import Runner, extent, widened
+from ..voxels.grid import Region
+from ..voxels.lattice import pick
 from .labelling import has_rims, label_block
 
 _PLACES, _PLACE_VOXELS = 7, 22_000
@@ -19,9 +19,9 @@ _MOST = 9.0  # squared voxels
 _STAIRS = 0.05  # whole-voxel labels are rougher than the true surface, and call for this much more
 
 
-def measure_blur(job: Job, survey: Survey, runner: Runner) -> tuple[float, ...]:
+def measure_blur(problem: Problem, survey: Survey, runner: Runner) -> tuple[float, ...]:
     """The variance in squared voxels along each axis that the scan has, from a few places with strong edges."""
-    sample, axes = survey.sample, len(job.blur)
+    sample, axes = survey.sample, len(problem.blur)
     structure = sample.structure.sum(axis=0) * sample.trust
     edges = np.flatnonzero(structure >= np.quantile(structure, 0.999) / 8)
     places = min(max(math.prod(extent(survey.box)) // (4 * _PLACE_VOXELS), 3), _PLACES)
@@ -29,24 +29,24 @@ def measure_blur(job: Job, survey: Survey, runner: Runner) -> tuple[float, ...]:
     tasks = []
     for node in zip(*np.unravel_index(np.unique(chosen), sample.nodes.shape), strict=True):
         centre = tuple(slice(along[i], along[i] + 1) for along, i in zip(sample.nodes.indices, node, strict=True))
-        tasks.append((job, widened(centre, round(_PLACE_VOXELS ** (1 / axes) / 2), survey.box)))
+        tasks.append((problem, widened(centre, round(_PLACE_VOXELS ** (1 / axes) / 2), survey.box)))
     variances, weights = np.transpose(list(runner.map(_blur_in, tasks)), (1, 0, 2))
     # One cut face or metal edge can say more than all the rest, and wrongly.
     weights = np.minimum(weights, np.quantile(weights, 0.75, axis=0)) + 1e-30
     return tuple(np.maximum(np.average(variances, axis=0, weights=weights) - _STAIRS, 0).tolist())
 
 
-def _blur_in(job: Job, region: Region) -> tuple[np.ndarray, np.ndarray]:
+def _blur_in(problem: Problem, region: Region) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Newton on the variances: a little more blur along an axis adds half the second difference.
 
     Also returns how much the region says about each axis.
     """
-    data, variances = BlockData(job, region), np.ones(len(job.blur))
+    data, variances = BlockData(problem, region), np.ones(len(problem.blur))
     lattice, values = data.lattice, data.within_classes()
     for refinement in range(5):
-        if refinement == 0 or refinement == 3 and has_rims(job):  # what is a rim depends on the blur
-            data.job = replace(job, blur=tuple(variances))
-            sharp = pick(job.model.mixture.levels, label_block(data).labels)
+        if refinement == 0 or refinement == 3 and has_rims(problem):  # what is a rim depends on the blur
+            data.problem = replace(problem, blur=tuple(variances))
+            sharp = pick(problem.model.mixture.levels, label_block(data).labels)
         blurred = lattice.blur(sharp.copy(), variances)
         bends = np.array(
             [(lattice.blur(blurred.copy(), one / 2) - blurred).ravel() * 2 for one in np.eye(len(variances))]

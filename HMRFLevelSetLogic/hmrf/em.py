@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..lattice import pick
 from ..model.count import levelness
 from ..model.mixture import cheapest, prior_costs
 from ..model.update import Evidence, Fitting, Model, change, update, within_ranks
 from ..prepare.sample import Sample
+from ..voxels.lattice import pick
 from .potts import MapLabeller, Potts, posteriors
 
 _FLATTEST = 0.12  # the share of each class that is taken to be pure
@@ -25,7 +25,7 @@ class EmSettings:
     mixed_voxels: bool
     potts_weight: float
     iterations: int
-    report: Callable[[float], None] = lambda energy: None
+    on_energy: Callable[[float], None] = lambda energy: None
 
 
 class Fit(NamedTuple):
@@ -67,7 +67,7 @@ def fit(model: Model, sample: Sample, settings: EmSettings, tolerance: float = 0
             counted = chosen
         # Equation 10 for each node that counts. A clique belongs to two nodes.
         energy = float(((costs + cliques / 2) * counted).sum() / (counted.sum() + 1e-30))
-        settings.report(energy + (len(values) * math.log(shared_sd) if shared_sd else 0))
+        settings.on_energy(energy + (len(values) * math.log(shared_sd) if shared_sd else 0))
 
         evidence = Evidence(weights, values[:, None])
         before = replace(model, mixture=replace(mixture, sizes=sizes))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..job import BlockData, Job
-from ..lattice import pick
+from ..model.problem import BlockData, Problem
 from ..prepare.denoise import denoise
+from ..voxels.lattice import pick
 from .potts import MapLabeller, Potts, posteriors
 from .rims import find_rims
 
@@ -22,15 +22,15 @@ class Labelling(NamedTuple):
 
 def label_block(data: BlockData) -> Labelling:
     """The MAP labels of equation 10."""
-    job, lattice, mixture = data.job, data.lattice, data.job.model.mixture
+    problem, lattice, mixture = data.problem, data.lattice, data.problem.model.mixture
     values = _denoised(data)
     labels, margin = nearest_labels(data, values)
-    weight = job.settings.potts_weight or 0
+    weight = problem.settings.potts_weight or 0
     # Only where the neighbours could outweigh the likelihood is there anything to decide.
     voxels = np.flatnonzero((margin < 2 * weight * sum(1 / spacing for spacing in lattice.spacing)) & lattice.usable)
     labeller = MapLabeller(lattice, voxels, weight, parity=sum(part.start for part in data.region))
     labeller.improve(labels, _costs(data, values, voxels), mixture.classes, _SWEEPS)
-    if has_rims(job):
+    if has_rims(problem):
         voxels, sides = find_rims(labels, values, data)
         labels[voxels] = sides
     return Labelling(data.with_seeds(labels), values)
@@ -38,11 +38,11 @@ def label_block(data: BlockData) -> Labelling:
 
 def nearest_labels(data: BlockData, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The most likely label of each usable voxel, and by how much it beats the next."""
-    mixture = data.job.model.mixture
+    mixture = data.problem.model.mixture
     labels = np.zeros(values.shape[1], np.uint8)
     least, second = np.full((2, values.shape[1]), np.inf, np.float32)
     for k in range(len(mixture)):
-        cost = mixture.cost(k, values, _shared_sd(data.job))
+        cost = mixture.cost(k, values, _shared_sd(data.problem))
         if data.priors is not None:
             cost += data.priors[mixture.classes[k]]
         np.maximum(labels, (cost < least).view(np.uint8) * np.uint8(k + 1), out=labels)
@@ -53,11 +53,11 @@ def nearest_labels(data: BlockData, values: np.ndarray) -> tuple[np.ndarray, np.
 
 def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     """Equation 11 given these labels: components × voxels, and 0 where a voxel is not usable."""
-    job, mixture = data.job, data.job.model.mixture
+    problem, mixture = data.problem, data.problem.model.mixture
     values, voxels = _denoised(data), np.flatnonzero(data.lattice.usable)
     energies = _costs(data, values, voxels)
-    energies += Potts(data.lattice, voxels, job.settings.potts_weight or 0).costs(labels, mixture.classes)
-    if has_rims(job):
+    energies += Potts(data.lattice, voxels, problem.settings.potts_weight or 0).costs(labels, mixture.classes)
+    if has_rims(problem):
         nearest = nearest_labels(data, values)[0]
         rims = find_rims(nearest, values, data)[0]
         energies[nearest[rims] - 1, np.searchsorted(voxels, rims)] = np.inf
@@ -66,23 +66,27 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     return shares
 
 
-def has_rims(job: Job) -> bool:
+def has_rims(problem: Problem) -> bool:
     """Between CSF and white matter there mostly is grey matter, even where it is too thin to show a plateau."""
-    return job.settings.mixed_voxels and len(job.model.mixture) > 2 and not job.settings.anatomy.startswith("brain")
+    return (
+        problem.settings.mixed_voxels
+        and len(problem.model.mixture) > 2
+        and not problem.settings.anatomy.startswith("brain")
+    )
 
 
 def _denoised(data: BlockData) -> np.ndarray:
-    job = data.job
-    return denoise(data.values, data.lattice, job.noise * job.settings.denoising, job.contrast)
+    problem = data.problem
+    return denoise(data.values, data.lattice, problem.noise * problem.settings.denoising, problem.contrast)
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     priors = None if data.priors is None else pick(data.priors, voxels)
-    return data.job.model.mixture.costs(pick(values, voxels), _shared_sd(data.job), priors)
+    return data.problem.model.mixture.costs(pick(values, voxels), _shared_sd(data.problem), priors)
 
 
-def _shared_sd(job: Job) -> float | None:
+def _shared_sd(problem: Problem) -> float | None:
     """The noise that denoising leaves, and a little for what the model leaves out."""
-    if not job.settings.mixed_voxels:
+    if not problem.settings.mixed_voxels:
         return None
-    return float(np.hypot(job.noise / (1 + job.settings.denoising), 0.08 * job.contrast))
+    return float(np.hypot(problem.noise / (1 + problem.settings.denoising), 0.08 * problem.contrast))

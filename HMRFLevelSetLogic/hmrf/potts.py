@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..lattice import Lattice, pick
 from ..model.mixture import cheapest
+from ..voxels.lattice import Lattice, pick
 
 
 class Potts:

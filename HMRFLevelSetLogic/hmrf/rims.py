@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
+from ..voxels.lattice import pick
 
 
 def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[np.ndarray, np.ndarray]:
@@ -16,8 +16,8 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     A voxel is suspect when a darker and a brighter label lie within reach of the blur. It is cleared by a plateau
     nearby: a voxel of its own label that is too flat to be part of one edge from the darker to the brighter.
     """
-    lattice, mixture = data.lattice, data.job.model.mixture
-    variances = [max(variance, 0.1) for variance in data.job.blur]
+    lattice, mixture = data.lattice, data.problem.model.mixture
+    variances = [max(variance, 0.1) for variance in data.problem.blur]
     radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
     darkest, brightest = lattice.box_range(labels, radii)
     voxels = np.flatnonzero((darkest < labels) & (labels < brightest))

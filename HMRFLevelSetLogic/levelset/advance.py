@@ -1,4 +1,4 @@
-"""One block's share of a round: start or resume its functions, take some steps, and report to the global model."""
+"""One block's share of a round: start or resume its functions, take some steps, and inform the global model."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..hmrf.labelling import label_block, nearest_labels
-from ..job import BlockData, Job
+from ..model.problem import BlockData, Problem
 from ..prepare.marks import read_labels
-from ..run.blocks import Block
+from ..voxels.blocks import Block
 from .band import Band, Front
 from .blurred import BlurredFit, occupancy, start_within_voxels
 from .clustering import LocalClustering
 from .energy import DataTerm
 from .evolution import Evolution
+from .feedback import Feedback, feedback
 from .fuzzy import FuzzyClustering, median_filter
-from .report import Report, report
 
 
 class State(NamedTuple):
@@ -27,13 +27,15 @@ class State(NamedTuple):
     filtered: np.ndarray | None = None  # paper B's median, kept because it is slow; with its shading
 
 
-def advance(job: Job, block: Block, state: State | None, steps: int, reports: bool) -> tuple[State, Report | None]:
+def advance(
+    problem: Problem, block: Block, state: State | None, steps: int, with_feedback: bool
+) -> tuple[State, Feedback | None]:
     """Takes at most `steps` steps. Changes none of its arguments, so a cluster may run it twice."""
-    settings, data = job.settings, BlockData(job, block.outer)
+    settings, data = problem.settings, BlockData(problem, block.outer)
     filtered = _prefilter(data, state) if settings.method == "fuzzy" else None
     band, front = _started(data) if state is None else _resumed(data, state.front)
     taken, settled = state.steps if state else 0, True
-    if steps == 0 or not (len(band) or reports):
+    if steps == 0 or not (len(band) or with_feedback):
         return State(_packed(front), _bytes(occupancy(front.phi)), taken, settled), None
 
     energy = _data_term(data, band)
@@ -48,11 +50,11 @@ def advance(job: Job, block: Block, state: State | None, steps: int, reports: bo
     # Stage one's boundary is within a voxel of its place. One that presses on is only following a slope of haze.
     settled = settled and (settings.start == "hmrf" and settings.models_mixing or not evolution.held_back())
     state = State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered)
-    if not reports:
+    if not with_feedback:
         return state, None
     regularisation = evolution.regularisation()
-    del evolution  # or its arrays and the report's together would set the run's peak memory
-    return state, report(data, block, front, energy.assess(front), regularisation)
+    del evolution  # or its arrays and the feedback's together would set the run's peak memory
+    return state, feedback(data, block, front, energy.assess(front), regularisation)
 
 
 def _bytes(fractions: np.ndarray) -> np.ndarray:
@@ -64,9 +66,9 @@ def _packed(front: Front) -> Front:
 
 
 def _band(data: BlockData, labels: np.ndarray) -> Band:
-    settings = data.job.settings
+    settings = data.problem.settings
     width = 2 if settings.band_width is None else settings.band_width
-    return Band(labels, data.lattice, len(data.job.model.mixture), width, touching=settings.models_mixing)
+    return Band(labels, data.lattice, len(data.problem.model.mixture), width, touching=settings.models_mixing)
 
 
 def _resumed(data: BlockData, front: Front) -> tuple[Band, Front]:
@@ -75,15 +77,15 @@ def _resumed(data: BlockData, front: Front) -> tuple[Band, Front]:
 
 
 def _started(data: BlockData) -> tuple[Band, Front]:
-    job = data.job
-    if job.settings.start in (None, "hmrf"):
+    problem = data.problem
+    if problem.settings.start in (None, "hmrf"):
         labels, denoised = label_block(data)
         band = _band(data, labels)
-        phi = start_within_voxels(data, band, denoised) if job.settings.models_mixing else band.stepped(1)
+        phi = start_within_voxels(data, band, denoised) if problem.settings.models_mixing else band.stepped(1)
         return band, band.front(phi)
     labels = nearest_labels(data, data.values)[0]
-    if job.scan.start is not None:
-        given = job.start_labels[read_labels(job.scan.start, data.region, "the start")]
+    if problem.scan.start is not None:
+        given = problem.start_labels[read_labels(problem.scan.start, data.region, "the start")]
         given = data.lattice.flatten(given) * data.lattice.usable
         np.copyto(labels, given, where=given > 0)
     band = _band(data, data.with_seeds(labels))
@@ -91,10 +93,10 @@ def _started(data: BlockData) -> tuple[Band, Front]:
 
 
 def _prefilter(data: BlockData, state: State | None) -> np.ndarray:
-    field, lattice = data.job.model.field, data.lattice
+    field, lattice = data.problem.model.field, data.lattice
     filtered = state.filtered if state else None
     if filtered is None:
-        filtered = median_filter(lattice.flatten(data.job.scan.read(data.region)[0]), lattice)
+        filtered = median_filter(lattice.flatten(data.problem.scan.read(data.region)[0]), lattice)
     data.values = filtered
     if field is not None:
         data.values = field.correct(filtered, lattice.flatten(field.interpolate(field.effective, data.region)))
@@ -102,6 +104,6 @@ def _prefilter(data: BlockData, state: State | None) -> np.ndarray:
 
 
 def _data_term(data: BlockData, band: Band) -> DataTerm:
-    if data.job.settings.method == "fuzzy":
+    if data.problem.settings.method == "fuzzy":
         return FuzzyClustering(data, band)
-    return BlurredFit(data, band) if data.job.settings.models_mixing else LocalClustering(data, band)
+    return BlurredFit(data, band) if data.problem.settings.models_mixing else LocalClustering(data, band)

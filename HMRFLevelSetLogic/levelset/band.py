@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..lattice import Lattice, pick
+from ..voxels.lattice import Lattice, pick
 
 
 class Front(NamedTuple):

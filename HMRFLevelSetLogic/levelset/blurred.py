@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
+from ..voxels.lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
 from .geometry import F
@@ -25,7 +25,7 @@ def occupancy(phi: np.ndarray) -> np.ndarray:
 
 def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np.ndarray:
     """Functions with the labels' signs, whose zeros lie where the denoised scan is half-way between the classes."""
-    levels = data.job.model.mixture.levels
+    levels = data.problem.model.mixture.levels
     low = pick(levels, band.under)
     step = pick(levels, band.owner) - low
     position = ((pick(denoised, band.voxels) - low) * step).sum(axis=0) / (np.square(step).sum(axis=0) + F(1e-12))
@@ -43,16 +43,20 @@ class BlurredFit(DataTerm):
 
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
-        job = data.job
-        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(job.blur) + 0.15))
+        problem = data.problem
+        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(problem.blur) + 0.15))
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
-        self._twice = [2 * variance for variance in job.blur]
-        self._target = pick(data.lattice.blur(data.within_classes(), job.blur), band.voxels)
+        self._twice = [2 * variance for variance in problem.blur]
+        self._target = pick(data.lattice.blur(data.within_classes(), problem.blur), band.voxels)
         self._base = pick(self.levels, band.front(band.stepped(1)).base())
         self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
-        passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in job.blur)  # of white noise, by the blur
+        passed = math.prod(
+            (1 + 4 * math.pi * variance) ** -0.5 for variance in problem.blur
+        )  # of white noise, by the blur
         gain = 1 if data.stretch is None else pick(data.stretch, band.voxels)
-        self._noise_misfit = passed * job.noise**2 * float(np.square(self._direction / gain).sum()) / max(len(band), 1)
+        self._noise_misfit = (
+            passed * problem.noise**2 * float(np.square(self._direction / gain).sum()) / max(len(band), 1)
+        )
         self._prior, self._misfit = self.prior_force(), np.zeros(len(band), F)
 
     def _stronger_nearby(self) -> np.ndarray:
@@ -63,7 +67,7 @@ class BlurredFit(DataTerm):
         lattice, labels = self.data.lattice, self.band.labels
         if self.levels.shape[1] <= 3:
             return np.zeros_like(self.contrast)
-        radii = [1 + round(variance**0.5) for variance in self.data.job.blur]
+        radii = [1 + round(variance**0.5) for variance in self.data.problem.blur]
         darkest, brightest = (
             pick(self.levels, pick(each, self.band.voxels)) for each in lattice.box_range(labels, radii)
         )
@@ -96,7 +100,7 @@ class BlurredFit(DataTerm):
     def assess(self, front: Front) -> Assessment:
         """Voxels clear of every boundary count."""
         values = self.data.within_classes()
-        residual = self.data.lattice.blur(self._regions(front.phi), self.data.job.blur)
+        residual = self.data.lattice.blur(self._regions(front.phi), self.data.problem.blur)
         residual -= values
         weights = self.data.lattice.usable.astype(F)
         weights[front.voxels[np.abs(front.phi) < _PURE]] = 0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
+from ..voxels.lattice import pick
 from .band import Band, Front
 from .energy import Assessment, DataTerm
 
@@ -15,7 +15,7 @@ _CREEP = 0.03  # voxels in a step
 class LocalClustering(DataTerm):
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
-        field = data.job.model.field
+        field = data.problem.model.field
         self._variance = None
         if field is not None and field.variance is not None:
             self._variance = data.lattice.flatten(field.interpolate(field.variance, data.region))
@@ -29,7 +29,7 @@ class LocalClustering(DataTerm):
         def there(values: np.ndarray) -> np.ndarray:
             return values if voxels is None else pick(values, voxels)
 
-        field, means = self.data.job.model.field, pick(self.levels, labels)
+        field, means = self.data.problem.model.field, pick(self.levels, labels)
         errors = np.square(there(self.data.values) - means).sum(axis=0)
         if self.data.stretch is not None:
             errors *= np.square(there(self.data.stretch))
@@ -41,14 +41,14 @@ class LocalClustering(DataTerm):
         """−(e₁ − e₂) of equation 28. An adaptive step cannot bear outliers; the published one takes them whole."""
         band = self.band
         force = (self.errors(band.under, band.voxels) - self.errors(band.owner, band.voxels)) / (2 * self.contrast**2)
-        return force if self.data.job.settings.time_step else np.clip(force, -2, 2)
+        return force if self.data.problem.settings.time_step else np.clip(force, -2, 2)
 
     def force(self, phi: np.ndarray) -> np.ndarray:
         return self._force
 
     def precision(self) -> float:
         """From a start that is already close, slower movement in 3D is only the wearing away of thin sheets."""
-        settings = self.data.job.settings
+        settings = self.data.problem.settings
         close = settings.start not in ("box", "labels") and not settings.time_step
         return _CREEP if close and len(self.data.lattice.axes) == 3 else 0.0
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
+from ..voxels.lattice import pick
 from .band import Band, Front
 
 
@@ -28,18 +28,18 @@ class DataTerm(ABC):
 
     def __init__(self, data: BlockData, band: Band) -> None:
         self.data, self.band = data, band
-        self.levels = data.job.model.mixture.levels
+        self.levels = data.problem.model.mixture.levels
         self.step = pick(self.levels, band.owner) - pick(self.levels, band.under)
         # Classes that only their priors tell apart have no contrast, but a boundary all the same.
-        self.contrast = np.sqrt(np.square(self.step).sum(axis=0) + np.float32((data.job.noise / 4) ** 2 + 1e-8))
+        self.contrast = np.sqrt(np.square(self.step).sum(axis=0) + np.float32((data.problem.noise / 4) ** 2 + 1e-8))
 
     def prior_force(self) -> np.ndarray | float:
         """The log odds of the prior maps, in the energy's unit."""
         if (priors := self.data.priors) is None:
             return 0.0
-        classes, band = np.pad(self.data.job.model.mixture.classes, (1, 0)), self.band
+        classes, band = np.pad(self.data.problem.model.mixture.classes, (1, 0)), self.band
         odds = priors[classes[band.under], band.voxels] - priors[classes[band.owner], band.voxels]
-        return np.clip(odds * np.square(np.float32(self.data.job.noise / 2) / self.contrast), -1, 1)
+        return np.clip(odds * np.square(np.float32(self.data.problem.noise / 2) / self.contrast), -1, 1)
 
     @abstractmethod
     def force(self, phi: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
+from ..voxels.lattice import pick
 from .band import Front
 from .energy import DataTerm
 from .geometry import F, Geometry
@@ -46,7 +46,7 @@ class Evolution:
     """Moves a front in place. Painted seeds stay."""
 
     def __init__(self, data: BlockData, energy: DataTerm, front: Front) -> None:
-        settings, band = data.job.settings, energy.band
+        settings, band = data.problem.settings, energy.band
         assert settings.delta and settings.delta_width and settings.potential, "the settings are resolved by now"
         self._geometry, self._energy, self._front = Geometry(band), energy, front
         self._free = None if data.seeds is None else pick(data.seeds, band.voxels) == 0
@@ -134,12 +134,12 @@ class Evolution:
 
 def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
     """The setting holds for the weakest boundary. One with more contrast, or more gain, needs less."""
-    job, contrast = data.job, energy.contrast
-    weight, least = F(job.settings.length_weight or 0), 0.0
+    problem, contrast = data.problem, energy.contrast
+    weight, least = F(problem.settings.length_weight or 0), 0.0
     if energy.pins_boundary:
         contrast = contrast if data.stretch is None else contrast * pick(data.stretch, energy.band.voxels)
-        least = min(float(weight), least_length_weight(job.blur))
-    weakest = F(np.hypot(job.contrast, job.noise / 4))
+        least = min(float(weight), least_length_weight(problem.blur))
+    weakest = F(np.hypot(problem.contrast, problem.noise / 4))
     return np.clip(weight * np.exp(F(NOISE_POWER) * np.log(weakest / contrast)), least, 2 * weight)
 
 

@@ -6,8 +6,8 @@ import itertools
 
 import numpy as np
 
-from ..lattice import Lattice, pick
 from ..model.kmeans import memberships
+from ..voxels.lattice import Lattice, pick
 from .band import Front
 from .clustering import LocalClustering
 from .energy import Assessment
@@ -48,7 +48,7 @@ def pooled(shares: np.ndarray, lattice: Lattice, kind: str) -> np.ndarray:
 
 class FuzzyClustering(LocalClustering):
     def _fitting_force(self) -> np.ndarray:
-        settings, band = self.data.job.settings, self.band
+        settings, band = self.data.problem.settings, self.band
         every = [self.errors(np.array([label])) for label in range(1, self.levels.shape[1])]
         errors = np.array(every) + np.float32(1e-8)
         shares = memberships(errors, settings.fuzziness)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..lattice import pick
+from ..voxels.lattice import pick
 from .band import Band
 
 SOFTEN = 0.2  # added to |∇φ|², so that the flow is defined where φ is flat

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..job import Job
+from ..model.problem import Problem
 from ..model.update import Evidence, Fitting, change, update
 from ..prepare.sample import Sample
-from ..run.blocks import Block, Runner
+from ..voxels.blocks import Block, Runner
 from .advance import State, advance
-from .report import Report, gathered
+from .feedback import Feedback, gathered
 
 # Steps between updates of the model. After stage one it is nearly right, and one early update is enough.
 _FIRST_STEPS, _STEPS, _STEPS_AFTER_STAGE_ONE = 3, 8, 30
@@ -19,14 +19,14 @@ _STEADY = 0.015  # of the contrast: a model that moves less in a round has settl
 
 
 class Learned(NamedTuple):
-    job: Job
+    problem: Problem
     states: list[State]
     energies: list[float]
     steady: bool  # the model, as opposed to the boundaries
 
 
 def learn(
-    job: Job,
+    problem: Problem,
     blocks: list[Block],
     sample: Sample,
     earlier: Evidence | None,
@@ -36,9 +36,9 @@ def learn(
     on_round: Callable[[int, float], None],
 ) -> Learned:
     """Evolves these blocks together until they and the model have settled, or the steps have run out."""
-    settings = job.settings
+    settings = problem.settings
     states: list[State | None] = [None] * len(blocks)
-    reports: list[Report | None] = [None] * len(blocks)
+    feedbacks: list[Feedback | None] = [None] * len(blocks)
     energies: list[float] = []
     # Far from the object, a free field would explain the object away before the constants could tell it apart.
     holding_field = settings.start in ("box", "labels") and not settings.time_step
@@ -48,33 +48,33 @@ def learn(
         usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
         steps = min(left, _FIRST_STEPS if not energies or settings.time_step else usual)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
-        tasks = ((job, blocks[i], states[i], steps, True) for i in due)  # so that a replaced state is freed
+        tasks = ((problem, blocks[i], states[i], steps, True) for i in due)  # so that a replaced state is freed
         done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
-            states[i], reports[i] = outcome
+            states[i], feedbacks[i] = outcome
         left = min(left - 1, limit - max(state.steps for state in states if state))
-        energies.append(sum(report.energy for report in reports if report))
+        energies.append(sum(feedback.energy for feedback in feedbacks if feedback))
         on_round(max(state.steps for state in states if state), energies[-1])
 
-        evidence = gathered([report for report in reports if report], job.model, sample, earlier)
-        model = job.model
+        evidence = gathered([feedback for feedback in feedbacks if feedback], problem.model, sample, earlier)
+        model = problem.model
         for _ in range(3 if earlier else 1):  # a robust fit takes a few passes, and a round costs far more
             model = update(model, sample, evidence, replace(fitting, degree=0, width=0) if holding_field else fitting)
         # The mean of an uneven class can wander on, to no gain.
         patience = max(len(energies) - 1, 1) ** 2 if earlier else 1
-        steady = change(job.model, model, sample, evidence) < _STEADY * patience
+        steady = change(problem.model, model, sample, evidence) < _STEADY * patience
         if steady and holding_field:
             steady = holding_field = False
         if steady and all(state and state.settled for state in states):
             break
-        job = replace(job, model=model)
-    return Learned(job, [state for state in states if state], energies, steady)
+        problem = replace(problem, model=model)
+    return Learned(problem, [state for state in states if state], energies, steady)
 
 
-def settle(job: Job, block: Block) -> State:
+def settle(problem: Problem, block: Block) -> State:
     """Takes a block from start to finish under a model that others have learned."""
-    left, steps = job.settings.iterations or 0, _STEPS_AFTER_STAGE_ONE if job.settings.models_mixing else _STEPS
-    state = advance(job, block, None, min(left, steps), False)[0]
+    left, steps = problem.settings.iterations or 0, _STEPS_AFTER_STAGE_ONE if problem.settings.models_mixing else _STEPS
+    state = advance(problem, block, None, min(left, steps), False)[0]
     while (left := left - steps) > 0 and not state.settled:
-        state = advance(job, block, state, min(left, steps), False)[0]
+        state = advance(problem, block, state, min(left, steps), False)[0]
     return state

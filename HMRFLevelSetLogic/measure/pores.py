@@ -90,7 +90,7 @@ def _parts(result: Result, label: int, start: int, stop: int) -> _Parts:
     depth = result.grid.shape[0]
     first, end = max(start - 1, 0), min(stop + 1, depth)
     margins = np.array([(first - start + 1, stop + 1 - end), (1, 1), (1, 1)])
-    labels = np.pad(result.maps.labels[first:end, :, :], margins)
+    labels = np.pad(result.labels_in(np.s_[first:end, :, :]), margins)
     # A picture is not open towards the slices that it lacks, so some other class stands in for them.
     for axis in np.flatnonzero(np.equal(result.grid.shape, 1)).tolist():
         np.moveaxis(labels, axis, 0)[[0, -1]] = label % 255 + 1

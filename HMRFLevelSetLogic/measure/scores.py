@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..errors import InputError
-from ..grid import Grid
+from ..voxels.grid import Grid
 
 MAX_LABELS = 1000
 

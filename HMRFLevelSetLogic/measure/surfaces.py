@@ -116,7 +116,7 @@ def _contour(result: Result, label: int, first: int, last: int) -> tuple[np.ndar
     """Points as x, y, z indices, and triangles, between two slices. Either may lie just outside the volume."""
     depth, height, width = result.grid.shape
     slices = slice(max(first, 0), min(last + 1, depth))
-    labels = result.maps.labels[slices, :, :]
+    labels = result.labels_in(np.s_[slices, :, :])
     present = (labels == label).any(axis=0)
     if not present.any():
         return np.empty((0, 3)), np.empty((0, 3), np.int64)

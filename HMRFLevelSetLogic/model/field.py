@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..grid import Region
-from ..lattice import separable
 from ..prepare.sample import Nodes
+from ..voxels.grid import Region
+from ..voxels.lattice import separable
 
 
 @dataclass(frozen=True)

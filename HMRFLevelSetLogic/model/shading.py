@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..lattice import separable
 from ..prepare.sample import Nodes
+from ..voxels.lattice import separable
 from .field import kernel_matrices
 
 # What shading is like before any data: linear terms of this size, and each further degree smaller by this factor.

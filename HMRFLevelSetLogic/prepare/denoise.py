@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..lattice import Lattice
+from ..voxels.lattice import Lattice
 
 _LIKENESS = 1.0  # neighbours that differ by more than this many noise deviations get no weight
 _GUIDE = 1.7  # variance of the guide's blur, in squared voxels, when the noise equals the contrast

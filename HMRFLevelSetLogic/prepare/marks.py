@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Region, Voxels
-from ..run.blocks import Runner, split
+from ..voxels.blocks import Runner, split
+from ..voxels.grid import Region, Voxels
 from .scan import Scan
 from .survey import Survey
 

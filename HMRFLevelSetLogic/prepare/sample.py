@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..grid import Region
-from ..lattice import Lattice, pick
-from ..run.blocks import extent, whole
+from ..voxels.blocks import extent, whole
+from ..voxels.grid import Region
+from ..voxels.lattice import Lattice, pick
 from .scan import Scan
 
 _MOST_NODES_ON_AN_AXIS = 512  # the field's kernels are matrices of this size

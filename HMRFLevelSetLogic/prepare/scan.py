@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Grid, Region, Voxels
+from ..voxels.grid import Grid, Region, Voxels
 
 MAX_CHANNELS = 8
 

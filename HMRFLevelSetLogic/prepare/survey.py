@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Region
-from ..lattice import Lattice
-from ..run.blocks import Block, Runner, extent, split, whole, widened
+from ..voxels.blocks import Block, Runner, extent, split, whole, widened
+from ..voxels.grid import Region
+from ..voxels.lattice import Lattice
 from .noise import rough_noise
 from .padding import find_padding
 from .sample import Nodes, Patches, Sample, read_patches

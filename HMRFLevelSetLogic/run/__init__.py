@@ -1,1 +1,1 @@
-"""How work is divided: blocks, cohorts and clusters."""
+"""One scan, from files to files."""

@@ -13,14 +13,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.formats import ReadOptions
-from ..files.piecewise import Computed, slabs
 from ..files.placing import placed_like
 from ..files.raw import FileVoxels
 from ..files.read import load, open_volume
 from ..files.segments import Segment, read_segments
 from ..files.source import Source, reading
-from ..grid import Grid, Region, Voxels, WritableVoxels
-from ..memory import describe_bytes
+from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
+from ..voxels.machine import describe_bytes
+from ..voxels.slabs import Computed, slabs
 from .job import Inputs
 
 STREAMABLE = "uncompressed NRRD or MetaImage, RAW, TIFF or OME-Zarr"

@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..files.headers import NIFTI_MAX_SIZE, NiftiSpace
-from ..files.piecewise import Computed
 from ..files.segments import segment_fields
 from ..files.source import Source
 from ..files.tables import write_table
 from ..files.write import write_volume
-from ..grid import Voxels
 from ..result import Flag, Result
+from ..voxels.grid import Voxels
+from ..voxels.slabs import Computed
 from .job import Saving
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class Outputs:
         self.labels = list(dict.fromkeys(result.find(key).label for key in saving.classes))
         self.labels = self.labels or [each.label for each in result.classes]
         self.porosity: Porosity | None = None
+        self.warnings = list(result.warnings)  # with those of writing
 
     def write(self, progress: Callable[[float, str], None]) -> None:
         steps = list(self._steps())
@@ -68,12 +71,12 @@ class Outputs:
             return name, partial(self._volume, name, voxels, compress)
 
         if "labels" in saving:
-            yield volume("labels", result.maps.labels)
+            yield volume("labels", Computed(shape, result.labels_in, np.dtype(np.uint8)))
         for name, compute in (("bias", result.bias_in), ("corrected", result.corrected_in)):
-            if name in saving and compute and result.bias_in:
+            if name in saving and result.has_field:
                 yield volume(name, Computed(shape, compute), compress=False)
             elif name in saving.outputs:
-                result.warnings.append(Flag("no-field", f"No field was estimated, so there is no {name} volume."))
+                self.warnings.append(Flag("no-field", f"No field was estimated, so there is no {name} volume."))
         for label in self.labels:
             if "fractions" in saving:
                 yield volume(f"fraction_{label}", Computed(shape, partial(result.fraction, label)))
@@ -110,13 +113,16 @@ class Outputs:
 
     def _preview(self) -> None:
         if "preview" in self.saving:
-            from ..files.preview import preview_png
+            from ..report.preview import preview_png
 
             (self.folder / "preview.png").write_bytes(preview_png(self.result))
 
     def _meshes(self, label: int) -> None:
         from ..files.meshes import write_points, write_surface
 
+        if not (empty := self.result.find(label)).voxels:
+            message = f"Class {label} ({empty.name}) is empty, so it has no surface or points."
+            self.warnings.append(Flag("no-surface", message))
         if "surfaces" in self.saving:
             path = self.folder / f"surface_{label}.{self.saving.mesh_format}"
             write_surface(path, self.result, label, tolerance=self.saving.decimation)
@@ -130,7 +136,7 @@ class Outputs:
         write_table(self.folder / "pores.csv", Pore._fields, self.porosity.pores)
 
     def _report(self) -> None:
-        from ..files.report import report_html
+        from ..report.page import report_html
 
         page = report_html(self.result, self.scan.path.absolute().name, self.porosity)
         (self.folder / "report.html").write_text(page, encoding="utf-8")

@@ -49,7 +49,7 @@ def make_record(job: Job, outputs: Outputs, rows: list[Record], **details: Any) 
     record = {
         "format_version": FORMAT_VERSION,
         "program_version": __version__,
-        "warnings": [flag._asdict() for flag in dict.fromkeys(result.warnings)],
+        "warnings": [flag._asdict() for flag in dict.fromkeys(outputs.warnings)],
         "notes": scan.notes,
         "inputs": inputs | {"format": scan.format},
         "grid": {

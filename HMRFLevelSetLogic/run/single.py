@@ -9,14 +9,14 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from pathlib import Path
 
-from .. import limits
+from ..engine import footprint
 from ..errors import InputError
 from ..files.segments import Segment
 from ..files.source import Source
 from ..files.staging import staging_folder
-from ..memory import PROGRAM_BYTES, available_memory, describe_bytes, require_memory
 from ..result import Flag, Result
-from .blocks import default_threads
+from ..voxels.blocks import default_threads
+from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
 from .job import Job
 from .loading import Companions, Store, grid_for, open_scan
 from .outputs import Outputs, class_rows
@@ -48,7 +48,7 @@ def run_job(
     if streamed:
         threads = _threads_within(budget, threads)
     else:
-        require_memory(grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
+        footprint.require_memory(grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
 
     with staging_folder(job.folder) as staging:
         store = _store_on_disk(scan, staging, budget) if streamed else Store()
@@ -56,7 +56,7 @@ def run_job(
         companions = Companions(job.inputs, scan, store)
         read = time.perf_counter()
 
-        from ..pipeline import segment
+        from ..engine.pipeline import segment
 
         try:
             result = segment(
@@ -74,7 +74,7 @@ def run_job(
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
         result = _styled_like(result, companions.seed_segments)
-        result.warnings.extend(_reading_flags(job, scan))
+        result = dataclasses.replace(result, warnings=[*result.warnings, *_reading_flags(job, scan)])
         segmented = time.perf_counter()
 
         (staged := staging / "outputs").mkdir()
@@ -99,7 +99,7 @@ def run_job(
 
 def memory_in_one_piece(job: Job, scan: Source, threads: int) -> int:
     """The peak of a process that runs the job without streaming."""
-    return PROGRAM_BYTES + limits.memory_needed(scan.grid.shape, scan.dtype, _volumes_held(job), threads)
+    return PROGRAM_BYTES + footprint.memory_needed(scan.grid.shape, scan.dtype, _volumes_held(job), threads)
 
 
 def _volumes_held(job: Job) -> int:
@@ -108,7 +108,7 @@ def _volumes_held(job: Job) -> int:
 
 def _threads_within(budget: float, threads: int) -> int:
     for fewer in range(threads, 0, -1):
-        if (needed := PROGRAM_BYTES + limits.working_memory(fewer)) <= budget:
+        if (needed := PROGRAM_BYTES + footprint.working_memory(fewer)) <= budget:
             return fewer
     raise InputError(f"--memory is too small: the program needs {describe_bytes(needed)} even when it streams")
 

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from HMRFLevelSetLogic import Settings, segment
-from HMRFLevelSetLogic.memory import available_cores
 from HMRFLevelSetLogic.settings import METHODS
+from HMRFLevelSetLogic.voxels.machine import available_cores
 
 from . import papers_a, papers_b
 from .cases import whole_brain

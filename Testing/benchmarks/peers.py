@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
-from HMRFLevelSetLogic.memory import available_cores
+from HMRFLevelSetLogic.voxels.machine import available_cores
 
 from . import cases, peer_methods
 from .common import COMMAND, chosen_rows, gaussian_pass, parser, print_table, run_command, save, timed

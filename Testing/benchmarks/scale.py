@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from HMRFLevelSetLogic import phantoms
-from HMRFLevelSetLogic.files.piecewise import Computed
 from HMRFLevelSetLogic.files.read import read_volume
 from HMRFLevelSetLogic.files.write import write_volume
-from HMRFLevelSetLogic.grid import Grid, Region
-from HMRFLevelSetLogic.memory import parse_bytes
+from HMRFLevelSetLogic.voxels.grid import Grid, Region
+from HMRFLevelSetLogic.voxels.machine import parse_bytes
+from HMRFLevelSetLogic.voxels.slabs import Computed
 
 from .common import COMMAND, brainweb, load, parser, print_table, run_command, save
 

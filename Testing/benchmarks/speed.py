@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
-from HMRFLevelSetLogic.memory import available_cores
+from HMRFLevelSetLogic.voxels.machine import available_cores
 
 from . import cases
 from .common import gaussian_pass, load, parser, print_table, timed

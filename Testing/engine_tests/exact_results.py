@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from HMRFLevelSetLogic import Settings, phantoms, segment
-from HMRFLevelSetLogic.grid import Grid
 from HMRFLevelSetLogic.result import DEPTH_STEPS, Maps
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 TURNED = (0.36, 0.48, -0.8, -0.8, 0.6, 0.0, 0.48, 0.64, 0.6)
 MIRRORED = (0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0)
@@ -34,10 +34,10 @@ def exact_result(distance, mask=True, **geometry):
         grid=Grid(labels.shape, **geometry),
         classes=tuple(replace(each, voxels=int(np.sum(labels == each.label))) for each in _template().classes),
         warnings=[],
-        scan=np.float32(100) * labels,
-        maps=maps,
-        input_shape=labels.shape,
-        bias_in=None,
+        _scan=np.float32(100) * labels,
+        _maps=maps,
+        _input_shape=labels.shape,
+        _field=None,
     )
 
 
@@ -54,11 +54,11 @@ class OnDisk:
 
 
 def on_disk(result):
-    return replace(result, scan=OnDisk(result.scan), maps=Maps(*map(OnDisk, result.maps)))
+    return replace(result, _scan=OnDisk(result._scan), _maps=Maps(*map(OnDisk, result._maps)))
 
 
 def most_slices(result):
-    return max(each.most_slices for each in (result.scan, *result.maps))
+    return max(each.most_slices for each in (result._scan, *result._maps))
 
 
 def use_thin_slabs(monkeypatch):

@@ -14,7 +14,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from HMRFLevelSetLogic.cli.main import main
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 OBLIQUE = Grid((5, 6, 7), (1.5, 0.7, 0.5), (10.0, -20.0, 30.0), sitk.VersorTransform((1, 2, 3), 0.4).GetMatrix())
 RAMP = np.arange(210, dtype=np.int16).reshape(5, 6, 7)

@@ -9,11 +9,11 @@ import pytest
 from scan_files import RAMP, ball, command, record_in, rows_in, save, save_dicom, succeed, wait_for
 
 from HMRFLevelSetLogic import InputError, Settings
-from HMRFLevelSetLogic.run.cohort import Outcome, _MemoryPool, make_plan
-from HMRFLevelSetLogic.run.discovery import find_cohort
+from HMRFLevelSetLogic.cohort.discovery import find_cohort
+from HMRFLevelSetLogic.cohort.listing import read_cohort
+from HMRFLevelSetLogic.cohort.scheduling import Outcome, _MemoryPool, make_plan
+from HMRFLevelSetLogic.cohort.summary import outliers, write_summary
 from HMRFLevelSetLogic.run.job import Inputs, Job
-from HMRFLevelSetLogic.run.listing import read_cohort
-from HMRFLevelSetLogic.run.summary import outliers, write_summary
 
 QUICK = ("--classes", "2", "--save", "labels")
 

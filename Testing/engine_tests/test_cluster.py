@@ -9,7 +9,7 @@ import pytest
 from distributed import LocalCluster
 from scan_files import ball, command, record_in, rows_in, save, succeed, wait_for
 
-from HMRFLevelSetLogic.run import blocks
+from HMRFLevelSetLogic.voxels import blocks
 
 OPTIONS = ("--classes", 2, "--save", "labels,fractions")
 

@@ -14,13 +14,14 @@ import pytest
 import SimpleITK as sitk
 from scan_files import OBLIQUE, ball, command, record_in, rows_in, save, succeed, voxels_in, wait_for
 
-from HMRFLevelSetLogic import Settings, memory, segment
+from HMRFLevelSetLogic import Settings, segment
 from HMRFLevelSetLogic.cli.demo import best_thresholding
 from HMRFLevelSetLogic.cli.options import build_parser, option_of
 from HMRFLevelSetLogic.cli.terminal import progress_bar
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.engine import footprint
 from HMRFLevelSetLogic.run import outputs
 from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 SCAN, TRUTH = ball()
 PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
@@ -132,7 +133,7 @@ def test_a_dry_run_foresees_an_impossible_option(scan, out):
 
 def test_a_scan_that_cannot_be_used_is_named(tmp_path, scan, out, monkeypatch):
     assert command("segment", save(tmp_path / "flat.nrrd", SCAN * 0 + 7), "-o", out).refused("flat.nrrd")
-    monkeypatch.setattr(memory, "available_memory", lambda: 1000)
+    monkeypatch.setattr(footprint, "available_memory", lambda: 1000)
     assert command("segment", scan, "-o", out).refused("scan.nrrd", "Crop", "--memory")
     assert not out.parent.exists()
 

@@ -9,10 +9,10 @@ from tiny import SHAPE, VOXELS, face_neighbours, mixture_of, random_values, samp
 
 from HMRFLevelSetLogic.hmrf import em
 from HMRFLevelSetLogic.hmrf.potts import MapLabeller, Potts, posteriors
-from HMRFLevelSetLogic.lattice import Lattice
 from HMRFLevelSetLogic.model.kmeans import Clustering
 from HMRFLevelSetLogic.model.mixture import cheapest
 from HMRFLevelSetLogic.model.update import Fitting, Model
+from HMRFLevelSetLogic.voxels.lattice import Lattice
 
 MEANS, SDS, SPACING = [0.2, 0.5, 0.8], [0.1, 0.2, 0.15], (2.5, 1, 1)
 IMAGE, MIXTURE = random_values(), mixture_of(MEANS, SDS)
@@ -78,7 +78,7 @@ def test_no_single_change_improves_the_map_labels():
 
 def test_one_em_iteration_is_equations_10_14_and_15():
     energies = []
-    settings = em.EmSettings(Fitting(0, 0, robust=False), False, 0.5, iterations=1, report=energies.append)
+    settings = em.EmSettings(Fitting(0, 0, robust=False), False, 0.5, iterations=1, on_energy=energies.append)
     fit = em.fit(Model(MIXTURE, None), sample_of(IMAGE, SPACING), settings)
     labels = fit.labels.reshape(SHAPE)
     shares, values = bayes(labels), IMAGE.ravel()

@@ -8,7 +8,6 @@ from scipy import ndimage, signal
 from tiny import SHAPE, VOXELS, block_of, face_neighbours, kernel, numerical_gradient, random_values, sample_of
 
 from HMRFLevelSetLogic import Settings
-from HMRFLevelSetLogic.lattice import Lattice
 from HMRFLevelSetLogic.levelset.band import Band
 from HMRFLevelSetLogic.levelset.blurred import BlurredFit, occupancy
 from HMRFLevelSetLogic.levelset.clustering import LocalClustering
@@ -17,6 +16,7 @@ from HMRFLevelSetLogic.levelset.fuzzy import FuzzyClustering, median_filter, poo
 from HMRFLevelSetLogic.levelset.geometry import SOFTEN, Geometry
 from HMRFLevelSetLogic.model.field import Field
 from HMRFLevelSetLogic.model.update import Evidence, Fitting, update
+from HMRFLevelSetLogic.voxels.lattice import Lattice
 
 IMAGE, GAIN, PHI = random_values(0, 0.2, 0.8), random_values(1, 0.7, 1.3), random_values(2, -0.65, 0.65)
 MEANS, WIDTH, INNER = [0.25, 0.75], 1.5, np.s_[1:-1, 1:-1, 1:-1]
@@ -131,7 +131,7 @@ def test_a_sphere_has_its_curvature_and_the_same_all_round():
 def test_constants_and_field_are_the_papers(power):
     weights = np.array([PHI <= 0, PHI > 0]).reshape(2, -1) * (random_values(3).ravel() ** power if power else 1)
     values, b = IMAGE.ravel(), GAIN.ravel()
-    model = block_of(IMAGE, MEANS, FIELD).job.model
+    model = block_of(IMAGE, MEANS, FIELD).problem.model
     evidence = Evidence(weights.astype(np.float32), values[None, None])
     found = update(model, SAMPLE, evidence, Fitting(0, WIDTH, robust=False, clustering=True, exact=True))
     c = weights @ (K @ b * values) / (weights @ (K @ b**2))
@@ -143,7 +143,7 @@ def test_constants_and_field_are_the_papers(power):
 
 def test_an_additive_field_is_the_local_mean_of_the_residual():
     weights, values = np.float32([PHI <= 0, PHI > 0]).reshape(2, -1), IMAGE.ravel()
-    model = block_of(IMAGE, MEANS, Field.flat(SAMPLE.nodes, 0, [1])).job.model
+    model = block_of(IMAGE, MEANS, Field.flat(SAMPLE.nodes, 0, [1])).problem.model
     found = update(
         model, SAMPLE, Evidence(weights, values[None, None]), Fitting(0, WIDTH, False, clustering=True, exact=True)
     )

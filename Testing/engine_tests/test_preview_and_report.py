@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, find_pores, phantoms, preview_png, report_html, segment
-from HMRFLevelSetLogic.files.preview import comparison_png, field_png
+from HMRFLevelSetLogic.report.preview import comparison_png, field_png
 from HMRFLevelSetLogic.result import Flag, Stage
 
 RED, GREEN = (255, 0, 0), (0, 255, 0)
@@ -63,7 +63,7 @@ def test_a_volume_on_disk_is_read_a_slab_at_a_time(monkeypatch):
 
 def test_a_picture_has_one_plane_and_nan_outside_the_mask_is_black():
     result = exact_result(distances((30, 30), phantoms.ball((15, 15), 8))[None], mask=np.arange(30) > 3)
-    result.scan[result.maps.labels == 0] = np.nan
+    result._scan[result.labels == 0] = np.nan
     assert len(outlines(result)) == 1
     assert pixels(preview_png(result))[200, 20].tolist() == [0, 0, 0]
 

@@ -4,7 +4,7 @@ import SimpleITK as sitk
 from scipy.spatial.distance import cdist
 
 from HMRFLevelSetLogic import InputError, evaluate
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 
 def faces(inside, spacing):

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from HMRFLevelSetLogic import Cancelled, InputError, Settings, phantoms, segment, surface
 from HMRFLevelSetLogic.phantoms import ball, scanned, union
-from HMRFLevelSetLogic.run import blocks
+from HMRFLevelSetLogic.voxels import blocks
 
 SHELLS = phantoms.shells(noise=0.08, size=40, shading=0.3, blur=0.7)
 THREE, PART = Settings(classes=3), Settings.preset("industrial-ct", classes=2)
@@ -149,7 +149,7 @@ def test_blocks_leave_no_seams_and_threads_no_trace(monkeypatch):
     whole = shells_result()
     monkeypatch.setattr(blocks, "BLOCK_VOXELS", 9000)
     one, three = (segment(SHELLS.scan, settings=THREE, threads=threads) for threads in (1, 3))
-    for a, b in zip(one.maps, three.maps, strict=True):
+    for a, b in zip(one._maps, three._maps, strict=True):
         np.testing.assert_array_equal(a, b)
     assert 0 < np.abs(one.level_set(2) - whole.level_set(2)).mean() < 0.02
     assert wrong(one.labels, whole.labels) < 3e-4
@@ -165,7 +165,7 @@ def test_blocks_run_in_other_processes_and_results_pickle():
 
 def test_resolved_settings_repeat_the_run():
     again = segment(SHELLS.scan, settings=shells_result().settings)
-    np.testing.assert_array_equal(again.maps.depth, shells_result().maps.depth)
+    np.testing.assert_array_equal(again._maps.depth, shells_result()._maps.depth)
 
 
 def test_progress_rises_and_energies_are_reported():
@@ -203,7 +203,7 @@ def test_an_image_brings_its_own_spacing_and_stays_unchanged():
 def test_what_lies_outside_the_mask_has_no_effect():
     mask = np.indices(SHELLS.scan.shape).sum(axis=0) < 70
     one, other = (segment(np.where(mask, SHELLS.scan, fill), mask=mask, settings=THREE) for fill in (0, 1e9))
-    np.testing.assert_array_equal(one.maps.depth, other.maps.depth)
+    np.testing.assert_array_equal(one._maps.depth, other._maps.depth)
     np.testing.assert_array_equal(one.labels > 0, mask)
 
 

@@ -6,11 +6,11 @@ import SimpleITK as sitk
 from scan_files import OBLIQUE, as_image, ball, command, record_in, rows_in, save, succeed, voxels_in
 
 from HMRFLevelSetLogic import InputError
-from HMRFLevelSetLogic.files import piecewise
 from HMRFLevelSetLogic.files.formats import ReadOptions
-from HMRFLevelSetLogic.grid import Grid
 from HMRFLevelSetLogic.run.job import Inputs
 from HMRFLevelSetLogic.run.loading import Companions, Store, open_scan
+from HMRFLevelSetLogic.voxels import slabs
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 SCAN, TRUTH = ball()
 INSIDE = np.zeros(SCAN.shape, bool)
@@ -20,7 +20,7 @@ INSIDE[3:, 2:19, 5:] = True
 @pytest.fixture
 def placed(tmp_path, monkeypatch):
     """The arguments that `segment` would get."""
-    monkeypatch.setattr(piecewise, "SLAB_VOXELS", 2000)
+    monkeypatch.setattr(slabs, "SLAB_VOXELS", 2000)
     scan = save(tmp_path / "scan.nrrd", SCAN, OBLIQUE)
 
     def arguments(**files):

@@ -6,11 +6,12 @@ import pytest
 import tifffile
 from scan_files import ball, command, record_in, rows_in, save, succeed, voxels_in
 
-from HMRFLevelSetLogic import InputError, limits, memory
+from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.engine import footprint
 from HMRFLevelSetLogic.files.ome_zarr import write_ome_zarr
 from HMRFLevelSetLogic.files.read import read_volume
-from HMRFLevelSetLogic.grid import Grid
-from HMRFLevelSetLogic.run import blocks
+from HMRFLevelSetLogic.voxels import blocks, machine
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 SCAN = ball((24, 26, 90), radius=10)[0]  # two blocks, which meet in the middle of the ball
 SCAN[10:14, 11:15, 43:47] -= 1000  # a pore
@@ -21,8 +22,8 @@ STREAMED = ("--memory", "2GB")
 @pytest.fixture(autouse=True)
 def small_blocks_and_a_scan_over_the_budget(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VOXELS", 30_000)
-    monkeypatch.setattr(limits, "memory_needed", lambda *_: 2 * 10**9)
-    monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
+    monkeypatch.setattr(footprint, "memory_needed", lambda *_: 2 * 10**9)
+    monkeypatch.setattr(machine, "available_memory", lambda: 10**10)
 
 
 def test_a_streamed_run_writes_the_same_files(tmp_path):
@@ -65,6 +66,6 @@ def test_too_little_disk_is_refused_at_the_start(tmp_path, monkeypatch):
 
 
 def test_amounts_of_memory():
-    assert [memory.parse_bytes(each) for each in ("2GB", "1.5 gib", "800M")] == [2 * 10**9, 3 << 29, 8 * 10**8]
+    assert [machine.parse_bytes(each) for each in ("2GB", "1.5 gib", "800M")] == [2 * 10**9, 3 << 29, 8 * 10**8]
     with pytest.raises(InputError, match="2GB"):
-        memory.parse_bytes("plenty")
+        machine.parse_bytes("plenty")

@@ -127,12 +127,12 @@ def test_decimation_takes_most_triangles_off_flat_faces():
     assert len(surface(result, 2, tolerance=0.01).triangles) < 0.15 * len(surface(result, 2).triangles)
 
 
-def test_an_empty_class_gives_no_file_and_one_warning(tmp_path):
+def test_an_empty_class_gives_no_file_and_leaves_the_result_alone(tmp_path):
     result = exact_result(np.ones((5, 5, 5)))
     assert not len(surface(result, 2, tolerance=0.1).triangles)
     assert not write_surface(tmp_path / "surface.ply", result, 2)
     assert not write_points(tmp_path / "points.ply", result, 2)
-    assert [flag.code for flag in result.warnings] == ["no-surface"]
+    assert not result.warnings
     assert not list(tmp_path.iterdir())
 
 

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from scan_files import OBLIQUE, RAMP, rows_in
 
-from HMRFLevelSetLogic.files import ome_zarr, piecewise, raw
+from HMRFLevelSetLogic.files import ome_zarr, raw
 from HMRFLevelSetLogic.files.raw import FileVoxels
 from HMRFLevelSetLogic.files.read import read_volume
 from HMRFLevelSetLogic.files.tables import write_table
 from HMRFLevelSetLogic.files.write import write_volume
-from HMRFLevelSetLogic.grid import Grid
+from HMRFLevelSetLogic.voxels import slabs
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 
 @pytest.mark.parametrize("slab", [16, 100])
@@ -25,7 +26,7 @@ from HMRFLevelSetLogic.grid import Grid
 @pytest.mark.parametrize("dtype", ["u1", ">i2", "f4"])
 @pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz"])
 def test_simpleitk_reads_what_is_written_in_slabs(tmp_path, monkeypatch, name, dtype, compress, slab):
-    monkeypatch.setattr(piecewise, "SLAB_VOXELS", slab)
+    monkeypatch.setattr(slabs, "SLAB_VOXELS", slab)
     write_volume(tmp_path / name, RAMP.astype(dtype), OBLIQUE, compress=compress, threads=2)
     image = sitk.ReadImage(tmp_path / name)
     np.testing.assert_array_equal(sitk.GetArrayFromImage(image), RAMP)

@@ -5,13 +5,13 @@ import itertools
 import numpy as np
 
 from HMRFLevelSetLogic import Settings
-from HMRFLevelSetLogic.grid import Grid
-from HMRFLevelSetLogic.job import BlockData, Job
 from HMRFLevelSetLogic.model.mixture import Mixture
+from HMRFLevelSetLogic.model.problem import BlockData, Problem
 from HMRFLevelSetLogic.model.update import Model
 from HMRFLevelSetLogic.prepare.sample import Nodes, read_patches
 from HMRFLevelSetLogic.prepare.scan import Scan
-from HMRFLevelSetLogic.run.blocks import whole
+from HMRFLevelSetLogic.voxels.blocks import whole
+from HMRFLevelSetLogic.voxels.grid import Grid
 
 SHAPE = (4, 5, 6)
 VOXELS = list(itertools.product(*map(range, SHAPE)))
@@ -40,8 +40,8 @@ def mixture_of(means, sds=None, classes=None, sizes=None):
 def block_of(image, means, field=None, spacing=(1, 1, 1), blur=(0, 0, 0), **settings):
     model, unmarked = Model(mixture_of(means), field), np.zeros(256, np.uint8)
     nodes = sample_of(image, spacing).nodes
-    job = Job(scan_of(image, spacing), Settings(**settings), model, nodes, 0.0, blur, unmarked, unmarked)
-    return BlockData(job, whole(image.shape))
+    problem = Problem(scan_of(image, spacing), Settings(**settings), model, nodes, 0.0, blur, unmarked, unmarked)
+    return BlockData(problem, whole(image.shape))
 
 
 def face_neighbours(voxel):

@@ -28,7 +28,7 @@ from scenes import (
 from HMRFLevelSetLib import request
 from HMRFLevelSetLib.outputs import Outputs
 from HMRFLevelSetLogic import InputError, Settings, segment
-from HMRFLevelSetLogic.naming import ANATOMIES
+from HMRFLevelSetLogic.anatomy.identity import ANATOMIES
 
 
 def matrix_of(volume):

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .run.blocks import BLOCK_VOXELS, LEARNING_BLOCKS, default_threads
+from ..errors import InputError
+from ..voxels.blocks import BLOCK_VOXELS, LEARNING_BLOCKS, default_threads
+from ..voxels.machine import available_memory, describe_bytes
 
 _BYTES_AT_WORK = 250  # for each voxel of a block, where boundaries are as dense as in a brain
 _BYTES_AT_REST = 10  # the same between rounds
@@ -25,3 +27,15 @@ def memory_needed(shape: tuple[int, ...], dtype: Any, channels: int = 1, threads
     voxels = math.prod(shape)
     work = min(working_memory(threads), _SAMPLE_BYTES + _BYTES_AT_WORK * voxels)
     return voxels * (5 + channels * np.dtype(dtype).itemsize) + work
+
+
+def require_memory(
+    shape: tuple[int, ...], dtype: Any, channels: int = 1, threads: int | None = None, name: object = "the volume"
+) -> None:
+    """Refuses a run in memory that would not fit."""
+    needed, available = memory_needed(shape, dtype, channels, threads), available_memory()
+    if needed > available:
+        raise InputError(
+            f"{name} is too large: its {' × '.join(map(str, shape[::-1]))} voxels need {describe_bytes(needed)} of "
+            f"memory, and {describe_bytes(available)} is free. Crop it, or stream it with the command's --memory"
+        )

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..errors import InputError
+from ..hmrf.blur import measure_blur
+from ..hmrf.em import Fit
+from ..hmrf.fitter import Fitter
+from ..model.mixture import cheapest
+from ..model.problem import Problem
+from ..model.update import Fitting, stiffness_for
+from ..prepare.noise import class_noise
+from ..prepare.scan import Scan
+from ..prepare.survey import Survey, survey
+from ..settings import Settings
+from ..voxels.blocks import Runner, extent
 from .classes import Classes, choose_classes, held_to_seeds
-from .defaults import resolved
-from .errors import InputError
-from .hmrf.blur import measure_blur
-from .hmrf.em import Fit
-from .job import Job
-from .model.fitting import Fitter
-from .model.mixture import cheapest
-from .model.update import Fitting, stiffness_for
-from .prepare.noise import class_noise
-from .prepare.scan import Scan
-from .prepare.survey import Survey, survey
-from .run.blocks import Runner, extent
-from .settings import Settings
+from .weights import resolved
 
 # Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
 # and unbounded, its class settles on mixed voxels and takes the cortex with it.
@@ -32,7 +32,7 @@ _BRAIN_RANKS = {
 
 @dataclass(frozen=True)
 class Plan:
-    job: Job
+    problem: Problem
     survey: Survey
     classes: Classes
     fitting: Fitting
@@ -50,8 +50,8 @@ def make_plan(
     mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(len(classes.mixture))
     from_clusters = classes.by_brightness and not settings.means and not fitter.fitting.ranks
     if settings.start in (None, "hmrf"):
-        runner.report(0.05, "Fitting the classes")
-        fitter = replace(fitter, report=on_energy)
+        runner.progress(0.05, "Fitting the classes")
+        fitter = replace(fitter, on_energy=on_energy)
         model = fitter.coarse(mixture, from_clusters)
         if fitter.fitting.robust:
             fitter = replace(fitter, fitting=replace(fitter.fitting, stiffness=stiffness_for(model, sample)))
@@ -69,19 +69,21 @@ def make_plan(
         model, fitting = held_to_seeds(model, classes, sample, noise), replace(fitting, fixed_means=True)
 
     scan, axes = replace(fitter.survey.scan, start=classes.start), len(sample.lattice.axes)
-    job = Job(scan, settings, model, sample.nodes, noise, (0.0,) * axes, *classes.engine_labels(model.mixture))
-    relative_noise = float(noise / np.hypot(job.contrast, noise / 4))
+    problem = Problem(scan, settings, model, sample.nodes, noise, (0.0,) * axes, *classes.engine_labels(model.mixture))
+    relative_noise = float(noise / np.hypot(problem.contrast, noise / 4))
     # Twice: measuring the blur needs stage one's weights, and the length weight needs the blur.
-    job = replace(job, settings=resolved(fitter, len(classes.identities), relative_noise, job.blur))
+    problem = replace(problem, settings=resolved(fitter, len(classes.identities), relative_noise, problem.blur))
     if settings.blur is not None:
-        job = replace(job, blur=tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf))
+        problem = replace(
+            problem, blur=tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf)
+        )
     elif settings.mixed_voxels and (settings.models_mixing or fit):
-        job = replace(job, blur=measure_blur(job, fitter.survey, runner))
-    job = replace(job, settings=resolved(fitter, len(classes.identities), relative_noise, job.blur))
+        problem = replace(problem, blur=measure_blur(problem, fitter.survey, runner))
+    problem = replace(problem, settings=resolved(fitter, len(classes.identities), relative_noise, problem.blur))
     if classes.start is not None and not classes.seeds:  # the constants come from the start's own regions
         start_labels = classes.engine_labels(classes.mixture)[1]
-        job = replace(job, model=replace(model, mixture=classes.mixture), start_labels=start_labels)
-    return Plan(job, fitter.survey, classes, fitting, fit)
+        problem = replace(problem, model=replace(model, mixture=classes.mixture), start_labels=start_labels)
+    return Plan(problem, fitter.survey, classes, fitting, fit)
 
 
 def _with_start(settings: Settings, scan: Scan) -> Settings:
@@ -139,13 +141,13 @@ def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
         fixed_means=settings.anatomy == "ct-body",
         ranks=_BRAIN_RANKS.get(settings.anatomy, ()) if settings.mixed_voxels and not steered else (),
     )
-    return Fitter(found, settings, shading, fitting, lambda energy: runner.report())
+    return Fitter(found, settings, shading, fitting, lambda energy: runner.progress())
 
 
 def _is_hounsfield(found: Survey, settings: Settings) -> bool:
     """Hounsfield units are calibrated, so by default they get no field."""
     if settings.anatomy != "none" or found.scan.shift[0] > -50:
         return settings.anatomy == "ct-body"
-    from .anatomy.suggest import looks_hounsfield
+    from ..anatomy.suggest import looks_hounsfield
 
     return looks_hounsfield(found.patches.centres[0])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .levelset.evolution import NOISE_POWER, least_length_weight
-from .model.fitting import POTTS, Fitter
-from .settings import Settings
+from ..hmrf.fitter import POTTS, Fitter
+from ..levelset.evolution import NOISE_POWER, least_length_weight
+from ..settings import Settings
 
 
 def resolved(fitter: Fitter, count: int, noise: float, blur: tuple[float, ...]) -> Settings:

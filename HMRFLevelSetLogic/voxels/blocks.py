@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Cancelled, InputError
-from ..grid import Region
-from ..memory import available_cores
+from .grid import Region
+from .machine import available_cores
 
 BLOCK_VOXELS = 450_000  # large enough to repay the halo, small enough to stay in the processor's cache
 HALO = 5
@@ -84,7 +84,7 @@ class Runner:
         self._executor, self._workers, self._progress, self._cancel = executor, workers, progress, cancel
         self.done, self._stage = 0.0, ""
 
-    def report(self, done: float = 0.0, stage: str | None = None) -> None:
+    def progress(self, done: float = 0.0, stage: str | None = None) -> None:
         """Tells of progress, which never goes back, and raises `Cancelled` when asked to."""
         self.done, self._stage = max(self.done, done), stage or self._stage
         if self._cancel and self._cancel():
@@ -102,7 +102,7 @@ class Runner:
                 while waiting and len(running) < 2 * self._workers:
                     running.append(self._executor.submit(work, *waiting.popleft()))
                 yield running.popleft().result()
-                self.report(begun + (until - begun) * finished / total)
+                self.progress(begun + (until - begun) * finished / total)
         finally:
             for future in running:
                 future.cancel()

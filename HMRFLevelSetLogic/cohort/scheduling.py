@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..files.staging import clear_leftovers, leftovers
-from ..memory import PROGRAM_BYTES, available_cores, available_memory
-from .job import Job
-from .record import Record, earlier_results, fingerprint, read_record
+from ..run.job import Job
+from ..run.record import Record, earlier_results, fingerprint, read_record
+from ..voxels.machine import PROGRAM_BYTES, available_cores, available_memory
 from .worker import Failure, Worker
 
 _LEAST_WORKER_BYTES = 2 * PROGRAM_BYTES
@@ -128,13 +128,13 @@ def _attempt(worker: Worker, job: Job, memory: _MemoryPool | None) -> Outcome:
 
 
 def _memory_needed(job: Job) -> int:
-    from .loading import open_scan
-    from .single import memory_in_one_piece
+    from ..run.loading import open_scan
+    from ..run.single import memory_in_one_piece
 
     return memory_in_one_piece(job, open_scan(job.inputs), job.threads or 1) - PROGRAM_BYTES
 
 
 def _run(job: Job) -> Record:
-    from .single import run_job
+    from ..run.single import run_job
 
     return run_job(dataclasses.replace(job, overwrite=True))

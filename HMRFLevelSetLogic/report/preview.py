@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..grid import Grid, Region
 from ..measure.slabs import slabs
+from ..voxels.grid import Grid, Region
 
 if TYPE_CHECKING:
     from ..result import Result, TissueClass
@@ -49,8 +49,8 @@ class Plane(NamedTuple):
 def preview_png(result: Result) -> bytes:
     """Three planes of the scan with each class's outline, and a legend. A picture has one plane."""
     planes = _planes(result)
-    scans = [plane.cut(result.scan.__getitem__) for plane in planes]
-    labels = [plane.cut(result.maps.labels.__getitem__) for plane in planes]
+    scans = [plane.cut(result.scan_in) for plane in planes]
+    labels = [plane.cut(result.labels_in) for plane in planes]
     window = _CT_WINDOW if result.settings.anatomy == "ct-body" else _window(scans, labels)
     panels = []
     for plane, scan, classes in zip(planes, scans, labels, strict=True):
@@ -62,8 +62,8 @@ def preview_png(result: Result) -> bytes:
 def comparison_png(result: Result, labellings: Mapping[str, np.ndarray]) -> bytes:
     """One plane of the scan, then the same plane of each labelling in the classes' colours, under its caption."""
     plane = _planes(result)[0]
-    scan = plane.cut(result.scan.__getitem__)
-    panels = [("Scan", _grey(plane, scan, _window([scan], [plane.cut(result.maps.labels.__getitem__)])))]
+    scan = plane.cut(result.scan_in)
+    panels = [("Scan", _grey(plane, scan, _window([scan], [plane.cut(result.labels_in)])))]
     for caption, volume in labellings.items():
         labels = plane.cut(np.reshape(volume, result.grid.shape).__getitem__).astype(np.uint8)
         panels.append((caption, _palette(result.classes)[plane.enlarged(labels, smooth=False)]))
@@ -75,7 +75,7 @@ def field_png(result: Result, field: Callable[[Region], np.ndarray]) -> bytes:
     planes = _planes(result)
     neutral = 0 if result.settings.bias == "additive" else 1
     offsets = [plane.cut(field) - np.float32(neutral) for plane in planes]
-    inside = [plane.cut(result.maps.labels.__getitem__) > 0 for plane in planes]
+    inside = [plane.cut(result.labels_in) > 0 for plane in planes]
     reach = max(float(np.abs(each[where]).max(initial=0.01)) for each, where in zip(offsets, inside, strict=True))
     stops, colors = (-reach, 0, reach), ((0.13, 0.4, 0.75), (0.96, 0.96, 0.96), (0.78, 0.15, 0.15))
     ramp = np.column_stack([np.interp(range(256), (0, 127.5, 255), part) for part in np.transpose(colors)])
@@ -132,7 +132,7 @@ def _centre(result: Result) -> list[int]:
     # Slices without a boundary cannot show the object, so look ever closer until some have one.
     for stride in (max(1, depth // 16), max(1, depth // 128), 1):
         slices = range(stride // 2, depth, stride)
-        labels = np.stack([result.maps.labels[z : z + 1, :, :][0, ::step, ::step].copy() for z in slices])
+        labels = np.stack([result.labels_in(np.s_[z : z + 1, :, :])[0, ::step, ::step].copy() for z in slices])
         background = np.bincount(labels[:, [0, 0, -1, -1], [0, -1, 0, -1]].ravel()).argmax()
         found = (labels != background) & (labels > 0)
         if found.any():
@@ -162,7 +162,7 @@ def _grey(plane: Plane, scan: np.ndarray, window: tuple[float, float]) -> np.nda
 
 def _fine_labels(result: Result, plane: Plane, labels: np.ndarray) -> np.ndarray:
     """Labels at the picture's resolution, with boundaries where the level set has them."""
-    depth = np.where(labels > 0, plane.cut(result.maps.depth.__getitem__), 255)
+    depth = np.where(labels > 0, plane.cut(result.depth_in), 255)
     fine = np.zeros(plane.size[::-1], np.uint8)
     deepest = np.zeros_like(fine)
     for label in np.flatnonzero(np.bincount(labels.ravel())).tolist():

@@ -12,8 +12,8 @@ import numpy as np
 
 from .. import __version__
 from ..settings import PARAMETERS
+from .charts import Curve, chart
 from .preview import field_png, preview_png
-from .report_charts import Curve, chart
 
 if TYPE_CHECKING:
     from ..measure.pores import Porosity
@@ -113,7 +113,7 @@ def _histogram(result: Result) -> _Markup:
 
 
 def _field(result: Result) -> _Markup:
-    if result.bias_in is None:
+    if not result.has_field:
         return _tag("p", "None was estimated.")
     how = "plus" if result.settings.bias == "additive" else "times"
     picture = _picture(field_png(result, result.bias_in), "The bias field on the same planes")

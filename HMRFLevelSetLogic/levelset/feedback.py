@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Region
-from ..job import BlockData
-from ..lattice import pick
+from ..model.problem import BlockData
 from ..model.update import Evidence, Model
 from ..prepare.sample import Sample, patch_offsets
-from ..run.blocks import Block
+from ..voxels.blocks import Block
+from ..voxels.grid import Region
+from ..voxels.lattice import pick
 from .band import Front
 from .energy import Assessment
 
 
-class Report(NamedTuple):
+class Feedback(NamedTuple):
     """Sums over the patch round each node of the sample that lies in the block's core."""
 
     nodes: Region
@@ -25,8 +25,10 @@ class Report(NamedTuple):
     energy: float
 
 
-def report(data: BlockData, block: Block, front: Front, assessment: Assessment, regularisation: np.ndarray) -> Report:
-    lattice, nodes, count = data.lattice, data.job.nodes, len(data.job.model.mixture)
+def feedback(
+    data: BlockData, block: Block, front: Front, assessment: Assessment, regularisation: np.ndarray
+) -> Feedback:
+    lattice, nodes, count = data.lattice, data.problem.nodes, len(data.problem.model.mixture)
     costs = np.multiply(assessment.costs, lattice.usable, out=assessment.costs)
     for _, part in front.parts:
         costs[front.voxels[part]] += regularisation[part]
@@ -42,16 +44,16 @@ def report(data: BlockData, block: Block, front: Front, assessment: Assessment, 
             counted = weights * chosen
             totals[k] = counted.sum(axis=0)
             means[:, k] = np.einsum("on,con->cn", counted, values) / (totals[k] + np.float32(1e-30))
-    return Report(own, totals / len(patches), means, float(lattice.unflatten(costs)[block.inner].sum(dtype=float)))
+    return Feedback(own, totals / len(patches), means, float(lattice.unflatten(costs)[block.inner].sum(dtype=float)))
 
 
-def gathered(reports: list[Report], model: Model, sample: Sample, earlier: Evidence | None) -> Evidence:
+def gathered(feedbacks: list[Feedback], model: Model, sample: Sample, earlier: Evidence | None) -> Evidence:
     """The blocks' evidence on the whole sample. Where no block has any, stage one's stands."""
     count, channels = model.mixture.means.shape
     weights = np.zeros((count, *sample.nodes.shape), np.float32)
     values = np.zeros((channels, *weights.shape), np.float32)
     covered = np.zeros(sample.nodes.shape, bool)
-    for each in reports:
+    for each in feedbacks:
         part: tuple = (..., *each.nodes)
         covered[part] = True
         weights[part] = each.weights.reshape(weights[part].shape)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..files.formats import files_behind, format_of, natural_order, stacks_among, visible_files, without_ending
-from .job import Inputs, Job
-from .record import COHORT_RECORD, read_record
+from ..run.job import Inputs, Job
+from ..run.record import COHORT_RECORD, read_record
 
 _SEGMENTATION = re.compile(r"\.seg\.nrrd$|(^|[-_. ])((brain)?mask|d?seg|probseg|segmentation|labels?)\.", re.I)
 _BIDS_CONTRAST = {"brain-t1": "*_T1w.*", "brain-t2": "*_T2w.*"}

@@ -8,9 +8,8 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 
 PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -54,20 +53,6 @@ def _cgroup_limits() -> list[int]:
             with suppress(OSError, ValueError):  # no such level, or "max"
                 limits.append(int(file.read_text()))
     return limits
-
-
-def require_memory(
-    shape: tuple[int, ...], dtype: Any, channels: int = 1, threads: int | None = None, name: object = "the volume"
-) -> None:
-    """Refuses a run in memory that would not fit."""
-    from .limits import memory_needed
-
-    needed, available = memory_needed(shape, dtype, channels, threads), available_memory()
-    if needed > available:
-        raise InputError(
-            f"{name} is too large: its {' × '.join(map(str, shape[::-1]))} voxels need {describe_bytes(needed)} of "
-            f"memory, and {describe_bytes(available)} is free. Crop it, or stream it with the command's --memory"
-        )
 
 
 def require_room_to_read(path: Path, size: int) -> None:

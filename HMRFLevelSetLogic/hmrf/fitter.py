@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import InputError
-from ..hmrf import em
+from ..model.count import count_peaks, levelness, stillness
+from ..model.field import Field
+from ..model.kmeans import Clustering
+from ..model.mixture import Mixture, cheapest
+from ..model.update import Fitting, Model
 from ..prepare.sample import Sample
 from ..prepare.survey import Survey
 from ..settings import MAX_CLASSES, Settings
-from .count import count_peaks, levelness, stillness
-from .field import Field
-from .kmeans import Clustering
-from .mixture import Mixture, cheapest
-from .update import Fitting, Model
+from . import em
 
 _COARSE_NODES = 6000
 POTTS = 0.3  # light, since the denoising has done most of its work
@@ -29,7 +29,7 @@ class Fitter:
     settings: Settings
     shading: str  # none, multiplicative or additive
     fitting: Fitting
-    report: Callable[[float], None]
+    on_energy: Callable[[float], None]
     _fitted: dict[bytes, Model] = field(default_factory=dict)  # coarse fits by start; counting the classes makes some
 
     @cached_property
@@ -160,7 +160,7 @@ class Fitter:
     def _em(self, fitting: Fitting) -> em.EmSettings:
         settings = self.settings
         weight = POTTS if settings.potts_weight is None else settings.potts_weight
-        return em.EmSettings(fitting, settings.mixed_voxels, weight, settings.em_iterations, self.report)
+        return em.EmSettings(fitting, settings.mixed_voxels, weight, settings.em_iterations, self.on_energy)
 
 
 def _towards_square_root(totals: np.ndarray) -> np.ndarray:

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .grid import Region, Voxels
-from .model.count import levelness
-from .model.fitting import Fitter
-from .model.kmeans import Clustering
-from .model.mixture import Mixture, cheapest, prior_costs
-from .model.update import Model
-from .naming import ANATOMIES, Identity, plain_identity
-from .prepare.marks import Marks, read_marks
-from .prepare.sample import Sample
-from .run.blocks import Runner
-from .settings import MAX_CLASSES
+from ..anatomy.identity import ANATOMIES, Identity, plain_identity
+from ..errors import InputError
+from ..hmrf.fitter import Fitter
+from ..model.count import levelness
+from ..model.kmeans import Clustering
+from ..model.mixture import Mixture, cheapest, prior_costs
+from ..model.update import Model
+from ..prepare.marks import Marks, read_marks
+from ..prepare.sample import Sample
+from ..settings import MAX_CLASSES
+from ..voxels.blocks import Runner
+from ..voxels.grid import Region, Voxels
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _at_given_means(fitter: Fitter, means: np.ndarray) -> Mixture:
 
 
 def _body(fitter: Fitter, names: Mapping[int, str]) -> Classes:
-    from .anatomy.body import fit_components
+    from ..anatomy.body import fit_components
 
     settings, scan, sample = fitter.settings, fitter.survey.scan, fitter.survey.sample
     steered = settings.means or scan.seeds is not None or scan.priors or len(scan.channels) > 1

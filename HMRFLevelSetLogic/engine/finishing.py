@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .grid import Region, Voxels
-from .hmrf.labelling import block_posteriors
-from .job import BlockData, Job
-from .lattice import pick, unflatten
-from .levelset.advance import State
-from .levelset.rounds import settle
-from .result import DEPTH_STEPS, Maps
-from .run.blocks import HALO, Block, extent, split, whole, widened
+from ..hmrf.labelling import block_posteriors
+from ..levelset.advance import State
+from ..levelset.rounds import settle
+from ..model.problem import BlockData, Problem
+from ..result import DEPTH_STEPS, Maps
+from ..voxels.blocks import HALO, Block, extent, split, whole, widened
+from ..voxels.grid import Region, Voxels
+from ..voxels.lattice import pick, unflatten
 
 
 class Relabelling(NamedTuple):
@@ -39,11 +39,11 @@ class Finished(NamedTuple):
     settled: bool
 
 
-def finish(job: Job, block: Block, state: State | None, relabelling: Relabelling) -> Finished:
-    state = state or settle(job, block)
+def finish(problem: Problem, block: Block, state: State | None, relabelling: Relabelling) -> Finished:
+    state = state or settle(problem, block)
     shape = extent(block.outer)
     flat = _boundary_maps(state, relabelling.table)
-    labels, rival, depth, share = (np.array(unflatten(each, shape, job.scan.spacing)[block.inner]) for each in flat)
+    labels, rival, depth, share = (np.array(unflatten(each, shape, problem.scan.spacing)[block.inner]) for each in flat)
     labels, rival = (relabelling.placed(each, block.core) for each in (labels, rival))
     voxels = np.zeros(256, int)
     for label in {*relabelling.table[1:].tolist(), *(relabelling.split or [0])[1:]}:
@@ -80,36 +80,40 @@ def _bounded(region: Region, shape: tuple[int, ...]) -> Region:
 class ReportedField:
     """The shading of the brightest class, in the first channel."""
 
-    job: Job
+    problem: Problem
     factor: float
     level: float
 
     @classmethod
-    def of(cls, job: Job) -> ReportedField | None:
-        if (field := job.model.field) is None:
+    def of(cls, problem: Problem) -> ReportedField | None:
+        if (field := problem.model.field) is None:
             return None
-        brightest, shift, scale = float(job.model.mixture.means[:, 0].max()), job.scan.shift[0], job.scan.scale[0]
+        brightest, shift, scale = (
+            float(problem.model.mixture.means[:, 0].max()),
+            problem.scan.shift[0],
+            problem.scan.scale[0],
+        )
         response = (float(field.lift[0]) + field.gain * brightest) * scale
-        if job.settings.bias == "additive":
-            return cls(job, response, 0.0)
+        if problem.settings.bias == "additive":
+            return cls(problem, response, 0.0)
         intensity = brightest * scale + shift
-        return cls(job, response / intensity if 0 < response < intensity else 1.0, 1.0)
+        return cls(problem, response / intensity if 0 < response < intensity else 1.0, 1.0)
 
     def __call__(self, region: Region) -> np.ndarray:
-        field = self.job.model.field
+        field = self.problem.model.field
         assert field is not None
         grid = field.values[0] * np.float32(self.factor) + np.float32(self.level)
-        return field.interpolate(grid, _bounded(region, self.job.scan.grid.shape))
+        return field.interpolate(grid, _bounded(region, self.problem.scan.grid.shape))
 
 
 @dataclass(frozen=True)
 class Posteriors:
-    job: Job
+    problem: Problem
     labels: Voxels
     relabelling: Relabelling
 
     def __call__(self, label: int, region: Region) -> np.ndarray:
-        shape, table = self.job.scan.grid.shape, self.relabelling.table
+        shape, table = self.problem.scan.grid.shape, self.relabelling.table
         region = _bounded(region, shape)
         solid = tuple(slice(part.start, part.stop) for part in region)
         engine = np.zeros(256, np.uint8)  # any component of a class stands for it
@@ -118,11 +122,11 @@ class Posteriors:
         if self.relabelling.split is not None:
             _, old, new = self.relabelling.split
             engine[new], wanted = engine[old], old if label == new else label
-        job = replace(self.job, scan=replace(self.job.scan, seeds=None))
+        problem = replace(self.problem, scan=replace(self.problem.scan, seeds=None))
         result = np.zeros(extent(solid), np.float32)
         for core, _ in split(solid):
             block = Block(core, widened(core, HALO, whole(shape)))
-            data = BlockData(job, block.outer)
+            data = BlockData(problem, block.outer)
             shares = block_posteriors(data, data.lattice.flatten(engine[self.labels[block.outer]]))
             own = data.lattice.unflatten(shares[table[1:] == wanted].sum(axis=0))[block.inner]
             own *= self.relabelling.placed(np.full(own.shape, wanted, np.uint8), core) == label

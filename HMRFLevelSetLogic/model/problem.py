@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from .grid import Region
-from .lattice import Lattice
-from .model.mixture import prior_costs
-from .model.update import Model
-from .prepare.marks import read_labels
-from .prepare.sample import Nodes
-from .prepare.scan import Scan
-from .settings import Settings
+from ..prepare.marks import read_labels
+from ..prepare.sample import Nodes
+from ..prepare.scan import Scan
+from ..settings import Settings
+from ..voxels.grid import Region
+from ..voxels.lattice import Lattice
+from .mixture import prior_costs
+from .update import Model
 
 
 @dataclass(frozen=True)
-class Job:
+class Problem:
     """Small and picklable, provided that the scan's volumes are."""
 
     scan: Scan
@@ -39,12 +39,12 @@ class Job:
 class BlockData:
     """A region of the scan on a lattice: flat arrays, channels first."""
 
-    def __init__(self, job: Job, region: Region) -> None:
-        self.job, self.region = job, region
-        values, usable = job.scan.read(region)
-        self.lattice = Lattice(usable, job.scan.spacing)
+    def __init__(self, problem: Problem, region: Region) -> None:
+        self.problem, self.region = problem, region
+        values, usable = problem.scan.read(region)
+        self.lattice = Lattice(usable, problem.scan.spacing)
         self.stretch: np.ndarray | None = None  # the field's factor on contrast
-        if (field := job.model.field) is not None:
+        if (field := problem.model.field) is not None:
             shading = field.interpolate(field.effective, region)
             values = field.correct(values, shading)
             self.stretch = self.lattice.flatten(field.stretch(shading[0]))
@@ -53,21 +53,21 @@ class BlockData:
     @cached_property
     def priors(self) -> np.ndarray | None:
         """Costs, classes × voxels."""
-        costs = prior_costs(np.array([prior[self.region] for prior in self.job.scan.priors]))
+        costs = prior_costs(np.array([prior[self.region] for prior in self.problem.scan.priors]))
         return None if costs is None else self.lattice.flatten(costs)
 
     @cached_property
     def seeds(self) -> np.ndarray | None:
         """The label that each voxel must keep, or 0."""
-        if self.job.scan.seeds is None:
+        if self.problem.scan.seeds is None:
             return None
-        painted = read_labels(self.job.scan.seeds, self.region, "the seeds")
-        return self.lattice.flatten(self.job.seed_labels[painted]) * self.lattice.usable
+        painted = read_labels(self.problem.scan.seeds, self.region, "the seeds")
+        return self.lattice.flatten(self.problem.seed_labels[painted]) * self.lattice.usable
 
     def within_classes(self) -> np.ndarray:
         """The values without what is far beyond every class, such as metal, whose blur would push boundaries away."""
-        mixture = self.job.model.mixture
-        margin = 3 * self.job.noise + 0.1 * self.job.contrast
+        mixture = self.problem.model.mixture
+        margin = 3 * self.problem.noise + 0.1 * self.problem.contrast
         return np.clip(
             self.values, mixture.means.min(axis=0)[:, None] - margin, mixture.means.max(axis=0)[:, None] + margin
         )

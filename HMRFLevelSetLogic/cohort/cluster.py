@@ -13,8 +13,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..files.optional import library
-from .cohort import Outcome, run_alone
-from .job import Job
+from ..run.job import Job
+from .scheduling import Outcome, run_alone
 
 _CONNECT_SECONDS = 10
 _FEWEST_WORKERS = 16

@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
 from ..files.source import reading
+from ..run.job import Inputs
 from .discovery import Cohort, for_scan, matches, mirrored_names
-from .job import Inputs
 
 # Headings are compared without letter case, punctuation, or the words file, path, name and folder.
 _HEADINGS = {

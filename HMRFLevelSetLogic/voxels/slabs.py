@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..grid import Region
+from .grid import Region
 
 SLAB_VOXELS = 1 << 19
 Item = TypeVar("Item")

@@ -12,9 +12,9 @@ from .. import __version__
 from ..errors import InputError
 from ..files.staging import clear_leftovers, whole_file
 from ..files.tables import write_table
-from .cohort import Outcome
-from .job import Job
-from .record import COHORT_RECORD, FORMAT_VERSION, RECORD, require_own_folder, spare_inputs
+from ..run.job import Job
+from ..run.record import COHORT_RECORD, FORMAT_VERSION, RECORD, require_own_folder, spare_inputs
+from .scheduling import Outcome
 
 PAGE = "cohort.html"
 _FILES = ("volumes.csv", "status.csv", PAGE)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..model.mixture import cheapest
-from ..outcome import Finished
-from ..plan import Plan
 from ..result import Histogram, TissueClass
-from ..run.blocks import Block
+from ..voxels.blocks import Block
+from .finishing import Finished
+from .plan import Plan
 
 _BINS = 128
 _PURE = 20  # of 255: a voxel with no more of another class than this
@@ -20,15 +20,15 @@ class Tally:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._voxels, self._filled = np.zeros(256, int), np.zeros(256)
-        self._labels, self._shares = np.zeros((2, *plan.job.nodes.shape), np.uint8)
+        self._labels, self._shares = np.zeros((2, *plan.problem.nodes.shape), np.uint8)
         self.steps, self.settled = 0, True
 
     def add(self, block: Block, finished: Finished) -> None:
         self._voxels += finished.voxels
         self._filled += finished.filled
         self.steps, self.settled = max(self.steps, finished.steps), self.settled and finished.settled
-        nodes = self._plan.job.nodes.inside(block.core)
-        at = self._plan.job.nodes.voxels(nodes, block.core)
+        nodes = self._plan.problem.nodes.inside(block.core)
+        at = self._plan.problem.nodes.voxels(nodes, block.core)
         self._labels[nodes], self._shares[nodes] = finished.maps.labels[at], finished.maps.share[at]
 
     def described(self) -> tuple[tuple[TissueClass, ...], Histogram]:
@@ -40,14 +40,14 @@ def _describe_classes(
     plan: Plan, labels: np.ndarray, shares: np.ndarray, voxels: np.ndarray, filled: np.ndarray
 ) -> tuple[tuple[TissueClass, ...], Histogram]:
     """`labels` and `shares` are at the nodes; `voxels` and `filled` are whole-volume sums by label."""
-    job, sample = plan.job, plan.survey.sample
-    mixture, table = job.model.mixture, plan.classes.table(job.model.mixture)
-    corrected = job.model.corrected(sample.centre, sample)
+    problem, sample = plan.problem, plan.survey.sample
+    mixture, table = problem.model.mixture, plan.classes.table(problem.model.mixture)
+    corrected = problem.model.corrected(sample.centre, sample)
     costs, values = mixture.costs(corrected, 1), corrected[0].astype(float)
     low, high = np.quantile(values, (0.0005, 0.9995))
     counts, edges = np.histogram(values, _BINS, (low - 0.02, high + 0.02))
     centres, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
-    shift, scale, size = job.scan.shift[0], job.scan.scale[0], job.scan.grid.voxel_volume
+    shift, scale, size = problem.scan.shift[0], problem.scan.scale[0], problem.scan.grid.voxel_volume
 
     classes, curves = [], np.zeros((len(plan.classes.identities), _BINS))
     for curve, (label, identity) in zip(curves, plan.classes.identities.items(), strict=True):

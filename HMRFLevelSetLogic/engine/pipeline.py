@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .grid import Grid, WritableVoxels
-from .levelset.advance import State
-from .levelset.rounds import learn
-from .measure.flags import quality_flags
-from .measure.statistics import Tally
-from .outcome import Posteriors, Relabelling, ReportedField, finish
+from ..errors import InputError
+from ..levelset.advance import State
+from ..levelset.rounds import learn
+from ..prepare.scan import Scan, checked_scan
+from ..result import Flag, Maps, Result, Stage
+from ..settings import Settings
+from ..voxels.blocks import Block, Runner, learning_blocks, running, split
+from ..voxels.grid import Grid, WritableVoxels
+from .finishing import Posteriors, Relabelling, ReportedField, finish
+from .flags import quality_flags
 from .plan import Plan, make_plan
-from .prepare.scan import Scan, checked_scan
-from .result import Flag, Maps, Result, Stage
-from .run.blocks import Block, Runner, learning_blocks, running, split
-from .settings import Settings
+from .tally import Tally
 
 STAGE_ONE, STAGE_TWO = "HMRF-EM", "level set"
 
@@ -79,7 +79,7 @@ class _Run:
 
     @contextmanager
     def _timed(self, name: str, stage: str) -> Iterator[None]:
-        self._runner.report(stage=stage)
+        self._runner.progress(stage=stage)
         begun = time.perf_counter()
         yield
         self._timings[name] = time.perf_counter() - begun
@@ -98,7 +98,7 @@ class _Run:
         with self._timed("model", "Sampling the scan"):
             plan = self._planned(scan, settings, names)
         # The whole-volume band has a function for each label at every voxel.
-        functions = len(plan.job.model.mixture) if plan.job.settings.band_width == 0 else 1
+        functions = len(plan.problem.model.mixture) if plan.problem.settings.band_width == 0 else 1
         blocks = split(plan.survey.box, parts=min(functions, 16))
         states: list[State | None] = [None] * len(blocks)
         energies: list[float] = []
@@ -110,35 +110,35 @@ class _Run:
             relabelling = self._relabelling(plan)
             maps = Maps(*(written := [allocate(scan.grid.shape) for _ in Maps._fields]))
             tally = Tally(plan)
-            tasks = [(plan.job, block, state, relabelling) for block, state in zip(blocks, states, strict=True)]
+            tasks = [(plan.problem, block, state, relabelling) for block, state in zip(blocks, states, strict=True)]
             for block, finished in zip(blocks, self._runner.map(finish, tasks, 0.99), strict=True):
                 for whole, part in zip(written, finished.maps, strict=True):
                     whole[block.core] = part[...]
                 tally.add(block, finished)
             classes, histogram = tally.described()
         if settings.method != "hmrf":
-            self._stages.append(_level_set_stage(plan.job.settings, tally, steady, energies))
-        self._runner.report(1.0)
-        job = plan.job
+            self._stages.append(_level_set_stage(plan.problem.settings, tally, steady, energies))
+        self._runner.progress(1.0)
+        problem = plan.problem
         return Result(
-            job.settings,
+            problem.settings,
             scan.grid,
             classes,
             [*self._warnings, *quality_flags(plan, classes, self._stages)],
             tuple(self._stages),
             self._timings,
-            job.noise * job.scan.scale[0],
+            problem.noise * problem.scan.scale[0],
             histogram,
+            tuple(variance**0.5 for variance in problem.blur),
             scan.channels[0],
             maps,
             shape,
-            ReportedField.of(job),
-            Posteriors(job, maps.labels, relabelling),
-            tuple(variance**0.5 for variance in job.blur),
+            ReportedField.of(problem),
+            Posteriors(problem, maps.labels, relabelling),
         )
 
     def _with_brain_mask(self, scan: Scan, settings: Settings) -> Scan:
-        from .anatomy.brain import find_brain
+        from ..anatomy.brain import find_brain
 
         brain = find_brain(scan.channels[0], scan.grid.spacing, settings.anatomy.removeprefix("brain-"))
         if brain.doubt:
@@ -150,7 +150,7 @@ class _Run:
 
         def on_energy(energy: float) -> None:
             energies.append(energy)
-            self._runner.report(min(0.05 + 0.005 * len(energies), 0.15))
+            self._runner.progress(min(0.05 + 0.005 * len(energies), 0.15))
             self._on_iteration(STAGE_ONE, len(energies), energy)
 
         plan = make_plan(scan, settings, names, self._runner, on_energy)
@@ -165,7 +165,7 @@ class _Run:
         chosen = learning_blocks(blocks, _has_edges(plan, blocks))
         until = 0.15 + 0.8 * len(chosen) / len(blocks)
         learned = learn(
-            plan.job,
+            plan.problem,
             [blocks[i] for i in chosen],
             plan.survey.sample,
             plan.fit.evidence if plan.fit and plan.fitting.robust else None,
@@ -176,21 +176,23 @@ class _Run:
         )
         for i, state in zip(chosen, learned.states, strict=True):
             states[i] = state
-        return replace(plan, job=learned.job), learned.energies, learned.steady
+        return replace(plan, problem=learned.problem), learned.energies, learned.steady
 
     def _relabelling(self, plan: Plan) -> Relabelling:
-        table, scan = plan.classes.table(plan.job.model.mixture), plan.job.scan
-        if plan.job.settings.anatomy != "ct-body":
+        table, scan = plan.classes.table(plan.problem.model.mixture), plan.problem.scan
+        if plan.problem.settings.anatomy != "ct-body":
             return Relabelling(table)
-        from .anatomy.body import AIR, LUNG
-        from .anatomy.lungs import find_lungs
+        from ..anatomy.body import AIR, LUNG
+        from ..anatomy.lungs import find_lungs
 
         return Relabelling(table, (find_lungs(scan.channels[0], scan.grid.spacing), AIR, LUNG))
 
 
 def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
-    sample, job = plan.survey.sample, plan.job
-    edges = sample.on_grid(sample.structure.sum(axis=0) > 4 * job.noise**2 + (job.model.mixture.contrast / 8) ** 2)
+    sample, problem = plan.survey.sample, plan.problem
+    edges = sample.on_grid(
+        sample.structure.sum(axis=0) > 4 * problem.noise**2 + (problem.model.mixture.contrast / 8) ** 2
+    )
     return [bool(edges[sample.nodes.inside(block.core)].any()) for block in blocks]
 
 

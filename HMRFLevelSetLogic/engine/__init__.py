@@ -1,0 +1,1 @@
+"""One segmentation, from a scan in memory to its `Result`."""

@@ -1,0 +1,1 @@
+"""What a person looks at: previews, charts and the report page."""

@@ -1,0 +1,1 @@
+"""Volumes and the machine: grids, blocks, neighbourhoods, cores and memory."""
