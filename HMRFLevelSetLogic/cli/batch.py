@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..cohort.discovery import Cohort, find_cohort
 from ..cohort.listing import read_cohort
-from ..cohort.scheduling import Outcome, make_plan, run_locally, settled
+from ..cohort.scheduling import Outcome, allocate_workers, run_locally, settled
 from ..cohort.summary import PAGE, require_cohort_folder, write_cohort_record, write_summary
 from ..errors import InputError
 from ..files.formats import format_of
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
     require_cohort_folder(shared)
     outcomes = {name: outcome for name, job in jobs.items() if (outcome := settled(job))}
     pending = {name: job for name, job in jobs.items() if name not in outcomes}
-    plan = make_plan(len(pending), arguments.workers, shared.threads, shared.memory)
+    allocation = allocate_workers(len(pending), arguments.workers, shared.threads, shared.memory)
 
     def say(text: str) -> None:
         if not arguments.quiet:
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
 
     for note in cohort.notes:
         say(note)
-    where = f"on {arguments.cluster}" if arguments.cluster else f"{plan.workers} at a time"
+    where = f"on {arguments.cluster}" if arguments.cluster else f"{allocation.workers} at a time"
     say(f"Scans: {len(jobs)}. To run: {len(pending)}" + (f" ({where})." if pending else "."))
     if arguments.dry_run:
         rows = (
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> int:
 
             ending = run_on_cluster(pending, stack.enter_context(connect(arguments.cluster, shared.inputs.scan)))
         else:
-            ending = run_locally(pending, plan)
+            ending = run_locally(pending, allocation)
         write_cohort_record(shared, None)
         progress = stack.enter_context(progress_bar(arguments.quiet, log=True))
         for count, (name, outcome) in enumerate(stack.enter_context(closing(ending)), 1):

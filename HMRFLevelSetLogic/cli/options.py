@@ -13,7 +13,7 @@ from .. import __version__
 from ..errors import InputError
 from ..files.formats import RAW_TYPES
 from ..presets import PRESETS
-from ..run.job import DEFAULT_OUTPUTS, OUTPUTS
+from ..run.outputs import OUTPUTS
 from ..settings import METHODS, PARAMETERS, Parameter
 from ..voxels.machine import parse_bytes
 
@@ -107,7 +107,7 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     add("--header-bytes", type=_whole(0), default=0, metavar="N", help="bytes to skip at the start of a RAW file")
 
     add = parser.add_argument_group("saving").add_argument
-    choices = f"any of {', '.join(OUTPUTS)}, all, and default (the first {len(DEFAULT_OUTPUTS)})"
+    choices = f"any of {', '.join(OUTPUTS)}, all, and default"
     add("--save", type=_outputs, action="extend", metavar="A,B,...", help=choices)
     add("--save-class", **repeated, metavar="CLASS", help="save per-class outputs for this label or name; repeatable")
     add("--stl", action="store_true", help="write surfaces as STL, not PLY")
@@ -220,5 +220,4 @@ def _outputs(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
     if not names or not {*names} <= {*OUTPUTS, "all", "default"}:
         raise argparse.ArgumentTypeError(f"expected some of {', '.join(OUTPUTS)}, all and default, not {text!r}")
-    everything = ["default", *OUTPUTS[len(DEFAULT_OUTPUTS) :]]
-    return everything + names if "all" in names else names
+    return names

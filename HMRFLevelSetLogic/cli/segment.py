@@ -55,7 +55,16 @@ def job_of(given: Namespace) -> Job:
         reading=reading,
     )
     preset, settings = _settings(given)
-    return Job(inputs, given.output, settings, preset, _saving(given), given.overwrite, given.threads, given.memory)
+    return Job(
+        inputs,
+        given.output,
+        settings,
+        preset,
+        _saving(given, settings.anatomy),
+        given.overwrite,
+        given.threads,
+        given.memory,
+    )
 
 
 def _settings(given: Namespace) -> tuple[str, Settings]:
@@ -72,8 +81,8 @@ def _settings(given: Namespace) -> tuple[str, Settings]:
     return preset, settings.replace(**typed)
 
 
-def _saving(given: Namespace) -> Saving:
-    outputs = tuple(sorted({*(given.save or ["default"])} - {"all"}))
+def _saving(given: Namespace, anatomy: str) -> Saving:
+    outputs = tuple(sorted({*(given.save or ["default"])}))
     mesh_format = "stl" if given.stl else "ply"
     saving = Saving(outputs, tuple(given.save_class), mesh_format, given.decimate, given.pore_class, given.zarr)
     for option, used, needs in (
@@ -82,6 +91,6 @@ def _saving(given: Namespace) -> Saving:
         ("--pore-class", given.pore_class, ["pores"]),
         ("--save-class", given.save_class, ["fractions", "probabilities", "surfaces", "points"]),
     ):
-        if used and not any(output in saving for output in needs):
+        if used and not any(output in saving.names(anatomy) for output in needs):
             raise InputError(f"{option} has no effect unless --save includes {' or '.join(needs)}")
     return saving

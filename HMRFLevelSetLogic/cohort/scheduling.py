@@ -46,16 +46,16 @@ def settled(job: Job) -> Outcome | None:
     return Outcome("failed", error=f"{job.folder} {obstacle}. Move them, or add --overwrite") if obstacle else None
 
 
-class Plan(NamedTuple):
+class Allocation(NamedTuple):
     workers: int
     threads: int  # of each worker
     pool: int  # the bytes that the scans in progress share
 
 
-def make_plan(scans: int, workers: int | None, cores: int | None, memory: int | None) -> Plan:
+def allocate_workers(scans: int, workers: int | None, cores: int | None, memory: int | None) -> Allocation:
     cores, budget = cores or available_cores(), memory or available_memory()
     workers = max(1, min(scans, workers or cores, budget // _LEAST_WORKER_BYTES))
-    return Plan(workers, max(1, cores // workers), budget - workers * PROGRAM_BYTES)
+    return Allocation(workers, max(1, cores // workers), budget - workers * PROGRAM_BYTES)
 
 
 class _MemoryPool:
@@ -79,22 +79,24 @@ class _MemoryPool:
                 self._returned.notify()
 
 
-def run_locally(jobs: dict[str, Job], plan: Plan) -> Generator[tuple[str, Outcome], None, None]:
+def run_locally(jobs: dict[str, Job], allocation: Allocation) -> Generator[tuple[str, Outcome], None, None]:
     """Yields each scan as it ends."""
-    workers, memory = [Worker() for _ in range(plan.workers)], _MemoryPool(plan.pool)
+    workers, memory = [Worker() for _ in range(allocation.workers)], _MemoryPool(allocation.pool)
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
     def run(job: Job) -> Outcome:
-        job = dataclasses.replace(job, threads=plan.threads, memory=job.memory and plan.pool + PROGRAM_BYTES)
+        job = dataclasses.replace(
+            job, threads=allocation.threads, memory=job.memory and allocation.pool + PROGRAM_BYTES
+        )
         worker = idle.get()
         try:
-            return _attempt(worker, job, memory if plan.workers > 1 else None)
+            return _attempt(worker, job, memory if allocation.workers > 1 else None)
         finally:
             idle.put(worker)
 
-    threads = ThreadPoolExecutor(plan.workers)
+    threads = ThreadPoolExecutor(allocation.workers)
     try:
         names = {threads.submit(run, job): name for name, job in jobs.items()}
         for future in as_completed(names):

@@ -9,9 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.formats import ReadOptions
 from ..settings import Settings
-
-DEFAULT_OUTPUTS = ("labels", "bias", "corrected", "preview")
-OUTPUTS = (*DEFAULT_OUTPUTS, "fractions", "probabilities", "surfaces", "points", "pores", "report")
+from .outputs import applicable_outputs, default_outputs
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,10 @@ class Saving:
     pore_class: str | None = None
     zarr: bool = False
 
-    def __contains__(self, output: str) -> bool:
-        return output in self.outputs or ("default" in self.outputs and output in DEFAULT_OUTPUTS)
+    def names(self, anatomy: str) -> set[str]:
+        """The outputs, with `default` and `all` spelled out."""
+        groups = {"default": default_outputs(anatomy), "all": applicable_outputs(anatomy)}
+        return {name for word in self.outputs for name in groups.get(word, [word])}
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,15 @@ from ..files.formats import files_behind
 from .job import Job
 
 if TYPE_CHECKING:
-    from .outputs import Outputs
+    from ..files.source import Source
+    from ..result import Flag
+    from .products import Products
 
 FORMAT_VERSION = 1
 RECORD, COHORT_RECORD = "run.json", "batch.json"
 Record = dict[str, Any]
 _OUTPUT_NAME = re.compile(
-    r"(labels|bias|corrected|(fraction|probability)_\d+)\.(nii\.gz|(seg\.)?nrrd|ome\.zarr)"
+    r"(labels|brain_mask|bias|corrected|(fraction|probability)_\d+)\.(nii\.gz|(seg\.)?nrrd|ome\.zarr)"
     r"|(surface|points)_\d+\.(ply|stl)|preview\.png|report\.html|(volumes|pores)\.csv|run\.json"
 )
 
@@ -43,13 +45,15 @@ def fingerprint(job: Job) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
-def make_record(job: Job, outputs: Outputs, rows: list[Record], **details: Any) -> Record:
-    result, scan, porosity = outputs.result, outputs.scan, outputs.porosity
+def make_record(
+    job: Job, products: Products, scan: Source, flags: list[Flag], rows: list[Record], **details: Any
+) -> Record:
+    result, porosity = products.result, products.porosity
     inputs = {key: value for key, value in dataclasses.asdict(job.inputs).items() if value and key != "reading"}
     record = {
         "format_version": FORMAT_VERSION,
         "program_version": __version__,
-        "warnings": [flag._asdict() for flag in dict.fromkeys(outputs.warnings)],
+        "warnings": [flag._asdict() for flag in dict.fromkeys([*result.warnings, *flags])],
         "notes": scan.notes,
         "inputs": inputs | {"format": scan.format},
         "grid": {

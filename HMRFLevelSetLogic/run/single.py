@@ -19,8 +19,9 @@ from ..voxels.blocks import default_threads
 from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
 from .job import Job
 from .loading import Companions, Store, grid_for, open_scan
-from .outputs import Outputs, class_rows
+from .products import Products
 from .record import Record, fingerprint, make_record, publish, require_free, write_record
+from .writing import VolumeWriter, class_rows, write_outputs
 
 Progress = Callable[[float, str], None]
 _READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
@@ -78,13 +79,26 @@ def run_job(
         segmented = time.perf_counter()
 
         (staged := staging / "outputs").mkdir()
-        outputs = Outputs(result, scan, job.saving, staged, threads)
-        outputs.write(lambda share, stage: progress(_SEGMENTED + share * (1 - _SEGMENTED), stage))
+        saving = job.saving
+        products = Products(
+            result,
+            saving.names(job.settings.anatomy),
+            scan.path.absolute().name,
+            saving.classes,
+            saving.decimation,
+            saving.pore_class,
+        )
+        volumes = VolumeWriter(staged, scan, grid, saving.zarr, threads)
+        flags = write_outputs(
+            products, saving, volumes, lambda share, stage: progress(_SEGMENTED + share * (1 - _SEGMENTED), stage)
+        )
         now = time.perf_counter()
         timings = {"read": read - started, **result.timings, "write": now - segmented, "total": now - started}
         record = make_record(
             job,
-            outputs,
+            products,
+            scan,
+            flags,
             class_rows(result),
             timings={name: round(seconds, 4) for name, seconds in timings.items()},
             streamed=streamed,

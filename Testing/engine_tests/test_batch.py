@@ -11,7 +11,7 @@ from scan_files import RAMP, ball, command, record_in, rows_in, save, save_dicom
 from HMRFLevelSetLogic import InputError, Settings
 from HMRFLevelSetLogic.cohort.discovery import find_cohort
 from HMRFLevelSetLogic.cohort.listing import read_cohort
-from HMRFLevelSetLogic.cohort.scheduling import Outcome, _MemoryPool, make_plan
+from HMRFLevelSetLogic.cohort.scheduling import Outcome, _MemoryPool, allocate_workers
 from HMRFLevelSetLogic.cohort.summary import outliers, write_summary
 from HMRFLevelSetLogic.run.job import Inputs, Job
 
@@ -108,9 +108,9 @@ def test_an_ambiguous_table_is_refused(tmp_path, data, cause):
 
 
 def test_workers_are_sized_to_cores_and_memory():
-    assert make_plan(100, None, 8, 64 * 10**9)[:2] == (8, 1)
-    assert make_plan(2, None, 8, 64 * 10**9)[:2] == (2, 4)
-    assert make_plan(100, None, 8, 10**9)[:2] == (2, 4)
+    assert allocate_workers(100, None, 8, 64 * 10**9)[:2] == (8, 1)
+    assert allocate_workers(2, None, 8, 64 * 10**9)[:2] == (2, 4)
+    assert allocate_workers(100, None, 8, 10**9)[:2] == (2, 4)
 
 
 def test_a_scan_waits_until_its_memory_is_free():

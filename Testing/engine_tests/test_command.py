@@ -19,7 +19,7 @@ from HMRFLevelSetLogic.cli.demo import best_thresholding
 from HMRFLevelSetLogic.cli.options import build_parser, option_of
 from HMRFLevelSetLogic.cli.terminal import progress_bar
 from HMRFLevelSetLogic.engine import footprint
-from HMRFLevelSetLogic.run import outputs
+from HMRFLevelSetLogic.run import writing
 from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
 from HMRFLevelSetLogic.voxels.grid import Grid
 
@@ -158,7 +158,7 @@ def test_a_full_disk_or_an_interruption_keeps_the_earlier_results(scan, out, mon
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr(outputs, "write_table", fail)
+    monkeypatch.setattr(writing, "write_table", fail)
     ran = command("segment", scan, "-o", out, "--classes", 2, "--method", "hmrf", "--overwrite")
     assert ran.refused("No space", str(out)) if isinstance(fault, OSError) else ran.status == 130
     assert contents(out) == before

@@ -1,0 +1,117 @@
+"""Computes the outputs of one result, sharing what several of them need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..result import Result
+from ..voxels.grid import Voxels
+from ..voxels.slabs import Computed
+from .outputs import OUTPUTS, Output
+
+if TYPE_CHECKING:
+    from ..measure.mesh import Mesh
+    from ..measure.pores import Porosity
+
+
+class Item(NamedTuple):
+    """One file or node: an output, and for an output of each class, the class's label."""
+
+    output: Output
+    label: int | None = None
+
+    @property
+    def key(self) -> str:
+        return self.output.stem if self.label is None else f"{self.output.stem}_{self.label}"
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+@dataclass
+class Products:
+    """`names` are keys of `OUTPUTS`. Go through `items`, and `compute` each; None means that there is none.
+
+    A label map or a volume is `Voxels`, indexed z, y, x. A surface is a `Mesh`, points are their positions and normals,
+    a table is a `Table`, a picture is the bytes of a PNG, and a page is HTML.
+    """
+
+    result: Result
+    names: Collection[str]
+    title: str = "Segmentation"
+    classes: Sequence[int | str] = ()  # those that get the outputs of each class; empty for all
+    tolerance: float = 0.0  # in mm, within which surfaces are simplified
+    pore_class: int | str | None = None
+
+    def __post_init__(self) -> None:
+        chosen = dict.fromkeys(self.result.find(key).label for key in self.classes)
+        self.class_labels = list(chosen) or [each.label for each in self.result.classes]
+
+    def items(self) -> Iterator[Item]:
+        for name, output in OUTPUTS.items():
+            if name in self.names and output.applies_to(self.result.settings.anatomy):
+                yield from (Item(output, label) for label in (self.class_labels if output.per_class else [None]))
+
+    def compute(self, item: Item) -> Any:
+        method = getattr(self, item.output.stem)
+        return method() if item.label is None else method(item.label)
+
+    @cached_property
+    def porosity(self) -> Porosity | None:
+        """None unless pores were asked for."""
+        if "pores" not in self.names:
+            return None
+        from ..measure.pores import find_pores
+
+        return find_pores(self.result, self.pore_class)
+
+    def labels(self) -> Voxels:
+        return Computed(self.result.grid.shape, self.result.labels_in, np.dtype(np.uint8))
+
+    def brain_mask(self) -> Voxels:
+        labels = self.labels()
+        return Computed(labels.shape, lambda region: (labels[region] > 0).view(np.uint8), labels.dtype)
+
+    def bias(self) -> Voxels | None:
+        return Computed(self.result.grid.shape, self.result.bias_in) if self.result.has_field else None
+
+    def corrected(self) -> Voxels | None:
+        return Computed(self.result.grid.shape, self.result.corrected_in) if self.result.has_field else None
+
+    def fraction(self, label: int) -> Voxels:
+        return Computed(self.result.grid.shape, partial(self.result.fraction, label))
+
+    def probability(self, label: int) -> Voxels:
+        return Computed(self.result.grid.shape, partial(self.result.probability, label))
+
+    def surface(self, label: int) -> Mesh | None:
+        from ..measure.surfaces import surface
+
+        return surface(self.result, label, tolerance=self.tolerance) if self.result.find(label).voxels else None
+
+    def points(self, label: int) -> tuple[np.ndarray, ...] | None:
+        from ..measure.surfaces import point_pieces
+
+        return tuple(map(np.concatenate, zip(*point_pieces(self.result, label), strict=True))) or None
+
+    def pores(self) -> Table:
+        from ..measure.pores import Pore
+
+        return Table(Pore._fields, self.porosity.pores if self.porosity else ())
+
+    def preview(self) -> bytes:
+        from ..report.preview import preview_png
+
+        return preview_png(self.result)
+
+    def report(self) -> str:
+        from ..report.page import report_html
+
+        return report_html(self.result, self.title, self.porosity)
