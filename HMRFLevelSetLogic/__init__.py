@@ -3,35 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import Cancelled, InputError
-from .settings import Settings
+from .errors import Cancelled as Cancelled
+from .errors import InputError as InputError
+from .settings import Settings as Settings
 
 if TYPE_CHECKING:
+    # ruff: noqa: F401
     from .engine.pipeline import segment
     from .files.meshes import write_points, write_surface
-    from .measure.pores import find_pores
-    from .measure.scores import evaluate
+    from .files.read import read_volume
+    from .measure.mesh import Mesh
+    from .measure.pores import Porosity, find_pores
+    from .measure.scores import Score, evaluate
     from .measure.surfaces import surface
     from .report.page import report_html
     from .report.preview import preview_png
-    from .result import Result
+    from .result import Compartment, Flag, Result, TissueClass
+    from .voxels.grid import Grid
 
 __version__ = "0.1.0"
-__all__ = ["Cancelled", "InputError", "Result", "Settings", "segment"]
-__all__ += ["evaluate", "find_pores", "preview_png", "report_html", "surface", "write_points", "write_surface"]
 
 # Loaded on first use, so that `--help` and Slicer's start-up do not wait for NumPy and SciPy.
-_LAZY = {
-    "segment": ".engine.pipeline",
-    "Result": ".result",
-    "evaluate": ".measure.scores",
-    "find_pores": ".measure.pores",
-    "preview_png": ".report.preview",
-    "report_html": ".report.page",
-    "surface": ".measure.surfaces",
-    "write_points": ".files.meshes",
-    "write_surface": ".files.meshes",
+_MODULES = {
+    ".engine.pipeline": "segment",
+    ".files.meshes": "write_points write_surface",
+    ".files.read": "read_volume",
+    ".measure.mesh": "Mesh",
+    ".measure.pores": "Porosity find_pores",
+    ".measure.scores": "Score evaluate",
+    ".measure.surfaces": "surface",
+    ".report.page": "report_html",
+    ".report.preview": "preview_png",
+    ".result": "Compartment Flag Result TissueClass",
+    ".voxels.grid": "Grid",
 }
+_LAZY = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = ["Cancelled", "InputError", "Settings", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,16 @@ class Preset(NamedTuple):
     values: dict[str, Any]
 
 
+# The module under anatomy/ that holds each one's record.
+ANATOMIES = {
+    "none": "general",
+    "brain": "brain",
+    "brain-t1": "brain",
+    "brain-t2": "brain",
+    "ct-bone": "bone",
+    "ct-body": "body",
+}
+
 # Paper A, section 3, with the lower length weight and the wider kernel of its ranges. It gives no time step, delta
 # width or stopping rule; those are Li et al.'s.
 _AS_PUBLISHED = {
@@ -36,6 +46,10 @@ _FOLDED = {"curvature_reach": 0.43, "denoising": 0.6}  # the cortex changes dire
 
 PRESETS = {
     "general": Preset("General", "Any scan; classes are numbered by brightness.", {}),
+    "ct-bone": Preset("Bone model", "Solid, printable bone from a CT or a cone-beam CT.", {"anatomy": "ct-bone"}),
+    "brain": Preset(
+        "Brain tissues", "CSF, grey and white matter, from MRI of any contrast.", {"anatomy": "brain", **_FOLDED}
+    ),
     "brain-t1": Preset("Brain MRI, T1", "CSF, grey matter and white matter.", {"anatomy": "brain-t1", **_FOLDED}),
     "brain-t2": Preset("Brain MRI, T2", "CSF, grey matter and white matter.", {"anatomy": "brain-t2", **_FOLDED}),
     "ct-body": Preset(

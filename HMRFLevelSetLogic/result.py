@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .errors import InputError
 from .settings import Settings
+from .voxels.blocks import split, whole
 from .voxels.grid import EVERYWHERE, Grid, Region, Voxels
 
 DEPTH_STEPS = 100  # steps of `Maps.depth` in one voxel
@@ -40,11 +41,20 @@ class TissueClass:
     fraction_volume_mm3: float
 
 
+class Compartment(NamedTuple):
+    """A named part of a class, such as visceral fat. `mean` is over all its voxels."""
+
+    name: str
+    volume_mm3: float
+    mean: float
+
+
 class Flag(NamedTuple):
     """A reason to look at the result before using it."""
 
     code: str
     message: str
+    fix: Mapping[str, Any] | None = None  # the one change of settings, or of the preset, that it advises
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ class Stage:
 
 
 class Histogram(NamedTuple):
-    """Corrected intensities of the segmented voxels, scaled up from the sample, and each class's fitted curve."""
+    """Corrected intensities of the segmented voxels, and each class's part of them."""
 
     centres: np.ndarray
     counts: np.ndarray
@@ -73,6 +83,8 @@ class Result:
     settings: Settings  # with the values that were set from the data filled in
     grid: Grid
     classes: tuple[TissueClass, ...]
+    compartments: tuple[Compartment, ...]
+    figures: dict[str, float]  # what the anatomy measured, by a name that ends in its unit
     warnings: list[Flag]
     stages: tuple[Stage, ...]
     timings: dict[str, float]
@@ -83,7 +95,7 @@ class Result:
     _maps: Maps = field(repr=False)
     _input_shape: tuple[int, ...] = field(repr=False)
     _field: Callable[[Region], np.ndarray] | None = field(repr=False)
-    _posteriors: Callable[[int, Region], np.ndarray] = field(repr=False)
+    _posteriors: Callable[[Voxels, Callable[[int, Region], np.ndarray], Region], np.ndarray] = field(repr=False)
 
     @property
     def labels(self) -> np.ndarray:
@@ -107,6 +119,10 @@ class Result:
 
     def labels_in(self, region: Region) -> np.ndarray:
         return self._maps.labels[region]
+
+    def measured_in(self, region: Region) -> np.ndarray:
+        """Where `level_set` means something: in a class, or just outside one that has no class around it."""
+        return (self._maps.labels[region] > 0) | (self._maps.rival[region] > 0)
 
     def depth_in(self, region: Region) -> np.ndarray:
         """The distance to the nearest boundary of any class, in 1/DEPTH_STEPS of a voxel, from 1 to 255."""
@@ -151,7 +167,17 @@ class Result:
 
     def probability(self, key: int | str, region: Region | None = None) -> np.ndarray:
         """The posterior of the class, given the voxel's intensity and its neighbours' final labels."""
-        return self._shaped(self._posteriors(self.find(key).label, region or EVERYWHERE), region)
+        row = self.classes.index(self.find(key))
+        if region is not None:
+            return self.probabilities_in(region)[row]
+        result = np.empty(self.grid.shape, np.float32)
+        for block in split(whole(self.grid.shape)):
+            result[block.core] = self.probabilities_in(block.core)[row]
+        return self._shaped(result, None)
+
+    def probabilities_in(self, region: Region) -> np.ndarray:
+        """Of all the classes, in their order, for the cost of one."""
+        return self._posteriors(self._maps.labels, self.fraction, region)
 
     def _shaped(self, values: np.ndarray, region: Region | None) -> np.ndarray:
         return values if region else values.reshape(self._input_shape)

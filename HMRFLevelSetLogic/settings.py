@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from .errors import InputError
-from .presets import PRESETS
+from .presets import ANATOMIES, PRESETS
 
 MAX_CLASSES = 32
 METHODS = ("two-stage", "hmrf", "lic", "fuzzy", "chan-vese")
@@ -32,6 +32,7 @@ class Parameter:
     choices: tuple[str, ...] = ()
     unit: str = ""
     methods: tuple[str, ...] = METHODS
+    anatomies: tuple[str, ...] = tuple(ANATOMIES)
 
     def checked(self, name: str, value: Any) -> Any:
         """The value in its own type, or an error that says what is allowed."""
@@ -81,7 +82,10 @@ class Settings:
         str, "two-stage", choices=METHODS)
     anatomy: str = _setting(
         "Anatomy", "What the scan shows. It fixes the classes and names them.",
-        str, "none", choices=("none", "brain-t1", "brain-t2", "ct-body"))
+        str, "none", choices=tuple(ANATOMIES))
+    bone_sensitivity: float = _setting(
+        "Sensitivity", "Higher keeps more faint bone, and lets in more that is not bone.",
+        float, 0.5, 0, 1, anatomies=("ct-bone", "ct-body"))
     means: tuple[float, ...] | None = _setting(
         "Starting means", "One starting intensity for each class, in place of k-means.",
         tuple)
@@ -116,7 +120,7 @@ class Settings:
         "EM iterations", "Most EM iterations on each level of the sample.",
         int, 40, 1, 1000, methods=_WITH_HMRF)
     start: str | None = _setting(
-        "Start", "Where the level set starts. By default from hmrf for two-stage, and k-means otherwise.",
+        "Start", "Where the level set starts. By default hmrf for two-stage, fuzzy-c-means for fuzzy, else k-means.",
         str, choices=("hmrf", "k-means", "fuzzy-c-means", "box", "labels"), methods=_WITH_LEVEL_SET)
     blur: float | None = _setting(
         "Scanner blur", "Standard deviation of the scanner's blur. Measured on the edges when not given.",
@@ -193,12 +197,6 @@ class Settings:
         _refuse_foreign(method, [name for name, value in changes.items() if value is not None])
         kept = {name: value for name, value in self.changed().items() if method in PARAMETERS[name].methods}
         return Settings(**kept | changes)
-
-    @property
-    def models_mixing(self) -> bool:
-        """Whether a boundary voxel is fitted as a blurred mix, which takes a narrow band round a boundary nearby."""
-        near = self.start != "box" and self.band_width != 0
-        return self.method == "hmrf" or self.method == "two-stage" and self.mixed_voxels and near
 
     def changed(self) -> dict[str, Any]:
         """The values that differ from the defaults."""

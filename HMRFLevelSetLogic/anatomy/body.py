@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
+from scipy import ndimage
+
+from ..errors import InputError
+from ..result import Flag
+from ..settings import Settings
+from ..voxels.grid import Region, Voxels
+from .coarse import sample_of
+from .identity import BOTH_SIDES, STRUCTURE, SUBSTANCE, TISSUE, Identity, terminology
+from .lungs import find_lungs
+from .record import Anatomy, Component, Guidance, Subject
+from .suggest import looks_hounsfield
 
 AIR, LUNG, FAT, SOFT_TISSUE, BONE = 1, 2, 3, 4, 5
 Components = tuple[tuple[int, float], ...]  # label and mean, by rising mean
@@ -41,3 +54,38 @@ def fit_components(values: np.ndarray) -> Components:
         components.append((SOFT_TISSUE, float(typical)))
         spongy = float(2 * np.clip(upper + 70, 180, 290) - typical)
     return (*components, (BONE, spongy), (BONE, dense))
+
+
+def _guide(subject: Subject, settings: Settings) -> Guidance:
+    if subject.steered or len(subject.channels) > 1 or settings.gaussians > 1:
+        raise InputError(
+            "ct-body takes its classes from Hounsfield units, so it has no use for means, seeds, priors, more "
+            "channels, more Gaussians or another start; use the preset general with them"
+        )
+    scan = subject.channels[0]
+    sample = np.nan_to_num(sample_of(scan, 100)[0].astype(np.float32), nan=-3024).clip(-3024, 3071)
+    slope = ndimage.morphological_gradient(sample, 2)
+    components = fit_components(sample[slope <= np.quantile(slope, 0.7)])
+    doubt = Flag("not-hounsfield", "The intensities do not look like a body in Hounsfield units; try general.")
+    return Guidance(
+        components=tuple(Component(label, (level,)) for label, level in components),
+        fixed_levels=True,
+        intensity_range=(-1000.0, 1000.0),
+        calibrated=True,
+        relabel=partial(_with_lungs, find_lungs(scan, subject.grid.spacing)),
+        flags=() if looks_hounsfield(sample) else (doubt,),
+    )
+
+
+def _with_lungs(lungs: Voxels, labels: np.ndarray, region: Region) -> np.ndarray:
+    return np.where((labels == AIR) & lungs[region], np.uint8(LUNG), labels)
+
+
+_TISSUES = (
+    Identity("air", (0.35, 0.45, 0.6), terminology(SUBSTANCE, "SCT^74947009^Gas")),
+    Identity("lung", (0.4, 0.75, 0.9), terminology(STRUCTURE, "SCT^39607008^Lung", BOTH_SIDES)),
+    Identity("fat", (0.9, 0.86, 0.27), terminology(TISSUE, "SCT^248300009^Body fat")),
+    Identity("soft tissue", (0.75, 0.41, 0.35), terminology(TISSUE, TISSUE)),  # the list has no narrower type
+    Identity("bone", (0.95, 0.92, 0.8), terminology(TISSUE, "SCT^272673000^Bone")),
+)
+ANATOMY = Anatomy(_TISSUES, _guide)

@@ -2,18 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from ..result import Flag, Result
+from ..settings import Settings
 from ..voxels.grid import EVERYWHERE, Voxels
 from .coarse import Expanded, block_means, block_sizes, life_size, sample_of
 from .head import find_head
+from .identity import BOTH_SIDES, STRUCTURE, Identity, terminology
 from .intensities import Intensities
 from .levels import Levels
 from .morphology import close, dilate, erode, grow, large_parts
+from .plausibility import apparent_contrast
+from .record import Anatomy, Guidance, Subject
+
+_TISSUES = (
+    Identity("CSF", (0.33, 0.74, 1.0), terminology(STRUCTURE, "SCT^65216001^Cerebrospinal Fluid", BOTH_SIDES)),
+    Identity("grey matter", (0.78, 0.55, 0.45), terminology(STRUCTURE, "SCT^389081007^Gray Matter")),
+    Identity("white matter", (0.98, 0.98, 0.82), terminology(STRUCTURE, "SCT^389080008^White Matter")),
+)
+_BRAIN_SHARES = ((0.02, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
+# Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
+# and unbounded, its class settles on mixed voxels and takes the cortex with it.
+_RANKS = {"t1": ((0, 0.03), (0.15, 0.65), (0.7, 1)), "t2": ((0.12, 0.35), (0.45, 0.75), (0.975, 1))}
+
+
+def _contrast(settings: Settings) -> str:
+    return "t2" if settings.anatomy == "brain-t2" else "t1"
+
+
+def _guide(subject: Subject, settings: Settings) -> Guidance:
+    contrast, mask, flags = _contrast(settings), None, []
+    if subject.mask is None:
+        brain = find_brain(subject.channels[0], subject.grid.spacing, contrast)
+        mask = brain.mask if brain.mask.any() else None
+        flags = [Flag("implausible-mask", f"Check the brain mask: {brain.doubt}.")] if brain.doubt else []
+    return Guidance(
+        mask=mask,
+        order=(3, 2, 1) if contrast == "t2" else (1, 2, 3),
+        ranks=() if subject.steered else _RANKS[contrast],
+        false_rims=False,  # between CSF and white matter there mostly is grey matter, even where it is thin
+        flags=tuple(flags),
+    )
+
+
+def _check(result: Result) -> Iterator[Flag]:
+    some = tuple(slice(None, None, n // 40 + 1) for n in result.grid.shape)
+    seen = apparent_contrast(result.corrected_in(some)[result.labels_in(some) > 0])
+    if seen not in (None, _contrast(result.settings)):
+        message = f"The scan looks {str(seen).upper()}-weighted, which swaps the tissues; try brain-{seen}."
+        yield Flag("wrong-contrast", message, {"preset": f"brain-{seen}"})
+    total = max(sum(each.voxels for each in result.classes), 1)
+    for each, (low, high) in zip(result.classes, _BRAIN_SHARES, strict=True):
+        if not low <= (share := each.voxels / total) <= high:
+            usual = f"{low:.0%} to {high:.0%} is usual; check the mask and the preset"
+            yield Flag("implausible-share", f"{share:.0%} of the brain is {each.name}, where {usual}.")
+
+
+ANATOMY = Anatomy(_TISSUES, _guide, _check)
 
 
 class Brain(NamedTuple):

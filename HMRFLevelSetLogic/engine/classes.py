@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.identity import ANATOMIES, Identity, plain_identity
+from ..anatomy.identity import Identity
+from ..anatomy.record import Guidance
 from ..errors import InputError
 from ..hmrf.fitter import Fitter
 from ..model.count import levelness
 from ..model.kmeans import Clustering
-from ..model.mixture import Mixture, cheapest, prior_costs
+from ..model.mixture import Mixture, cheapest
+from ..model.priors import prior_costs
 from ..model.update import Model
 from ..prepare.marks import Marks, read_marks
 from ..prepare.sample import Sample
+from ..prepare.scan import Scan
 from ..settings import MAX_CLASSES
 from ..voxels.blocks import Runner
 from ..voxels.grid import Region, Voxels
@@ -26,7 +29,6 @@ from ..voxels.grid import Region, Voxels
 @dataclass(frozen=True)
 class Classes:
     mixture: Mixture  # to start from
-    identities: dict[int, Identity]  # by the user's label
     labels: tuple[int, ...]  # of the mixture's classes; or, if `by_brightness`, from the darkest class up
     by_brightness: bool
     seeds: dict[int, Marks] = field(default_factory=dict)  # one for each class, in order
@@ -51,9 +53,11 @@ class Classes:
         return tables[0], tables[1]
 
 
-def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str], runner: Runner) -> Classes:
+def choose_classes(
+    fitter: Fitter, counted: int | None, guidance: Guidance, anatomy: Mapping[int, Identity], runner: Runner
+) -> Classes:
     settings, survey = fitter.settings, fitter.survey
-    scan, anatomy = survey.scan, ANATOMIES.get(settings.anatomy, ())
+    scan = survey.scan
     seeds = {} if scan.seeds is None else read_marks(survey, scan.seeds, "the seeds", runner, with_zero=False)
     if scan.seeds is not None and not 2 <= len(seeds) <= MAX_CLASSES:
         raise InputError(f"the seeds mark {len(seeds)} classes among the usable voxels; paint 2 to {MAX_CLASSES}")
@@ -61,7 +65,7 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
         "the setting classes": settings.classes or 0,
         "the means": len(settings.means or ()),
         "the seeds": len(seeds),
-        "the priors": len(scan.priors),
+        "the priors": 0 if guidance.components else len(scan.priors),
         f"the anatomy {settings.anatomy}": len(anatomy),
     }
     stated = {source: count for source, count in stated.items() if count}
@@ -71,11 +75,11 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
     if not 2 <= max(stated.values(), default=2) <= MAX_CLASSES:
         raise InputError(f"there must be 2 to {MAX_CLASSES} classes, not {found}")
     count = next(iter(stated.values()), None)
-    if settings.anatomy == "ct-body":
-        return _body(fitter, names)
+    if guidance.components:
+        return _guided(guidance, scan)
 
     start, marks = scan.start, {}
-    if settings.start == "box":
+    if fitter.start == "box":
         start = NestedBoxes(scan.grid.shape, survey.box, count or counted or max(fitter.count_classes(), 2))
     if start is not None:
         marks = _start_marks(read_marks(survey, start, "the start", runner, with_zero=True), count)
@@ -96,11 +100,8 @@ def choose_classes(fitter: Fitter, counted: int | None, names: Mapping[int, str]
         mixture = fitter.clustered(count)
 
     by_brightness = not (seeds or scan.priors)
-    labels = tuple(seeds) or tuple(range(1, count + 1))
-    identities = dict(zip(labels, anatomy or map(plain_identity, labels), strict=True))
-    if by_brightness and settings.anatomy == "brain-t2":
-        labels = labels[::-1]
-    return Classes(mixture, _named(identities, names), labels, by_brightness, seeds, start, tuple(marks))
+    labels = tuple(seeds) or (by_brightness and guidance.order) or tuple(range(1, count + 1))
+    return Classes(mixture, labels, by_brightness, seeds, start, tuple(marks))
 
 
 def _painted_levels(marks: Marks, noise: float) -> np.ndarray:
@@ -137,25 +138,13 @@ def _at_given_means(fitter: Fitter, means: np.ndarray) -> Mixture:
     )
 
 
-def _body(fitter: Fitter, names: Mapping[int, str]) -> Classes:
-    from ..anatomy.body import fit_components
-
-    settings, scan, sample = fitter.settings, fitter.survey.scan, fitter.survey.sample
-    steered = settings.means or scan.seeds is not None or scan.priors or len(scan.channels) > 1
-    if steered or settings.start in ("box", "labels") or settings.gaussians > 1:
-        raise InputError(
-            "ct-body takes its classes from Hounsfield units, so it has no use for means, seeds, priors, more "
-            "channels, more Gaussians or another start; use the preset general with them"
-        )
-    flat = sample.mean[0, sample.structure[0] <= np.quantile(sample.structure[0], 0.7)]
-    owners, means = zip(*fit_components(flat * scan.scale[0] + scan.shift[0]), strict=True)
+def _guided(guidance: Guidance, scan: Scan) -> Classes:
+    owners, levels, priors = zip(*guidance.components, strict=True)
     labels, classes = np.unique(owners, return_inverse=True)
-    mixture = Mixture.at((np.array(means)[:, None] - scan.shift[0]) / scan.scale[0], classes)
-    return Classes(mixture, _named(dict(enumerate(ANATOMIES["ct-body"], 1)), names), tuple(labels.tolist()), False)
-
-
-def _named(identities: dict[int, Identity], names: Mapping[int, str]) -> dict[int, Identity]:
-    return {label: each._replace(name=str(names.get(label) or each.name)) for label, each in identities.items()}
+    maps = None if priors[0] is None else np.arange(len(priors))
+    return Classes(
+        Mixture.at((np.array(levels) - scan.shift) / scan.scale, classes, maps), tuple(labels.tolist()), False
+    )
 
 
 def held_to_seeds(model: Model, classes: Classes, sample: Sample, noise: float) -> Model:

@@ -2,133 +2,115 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..anatomy.record import Guidance
 from ..hmrf.labelling import block_posteriors
 from ..levelset.advance import State
 from ..levelset.rounds import settle
 from ..model.problem import BlockData, Problem
-from ..result import DEPTH_STEPS, Maps
+from ..prepare.scan import Scan, marked
+from ..result import Maps
 from ..voxels.blocks import HALO, Block, extent, split, whole, widened
 from ..voxels.grid import Region, Voxels
-from ..voxels.lattice import pick, unflatten
-
-
-class Relabelling(NamedTuple):
-    """From the engine's labels, one to a component, to the user's."""
-
-    table: np.ndarray
-    split: tuple[Voxels, int, int] | None = None  # inside this region, one label becomes another
-
-    def placed(self, labels: np.ndarray, region: Region) -> np.ndarray:
-        """`labels` are the user's already, but for the split."""
-        if self.split is not None:
-            where, old, new = self.split
-            np.copyto(labels, np.uint8(new), where=(labels == old) & where[region])
-        return labels
+from .boundaries import boundary_maps
+from .layers import paint
+from .tally import Portion, portions
 
 
 class Finished(NamedTuple):
     maps: Maps  # of the block's core
-    voxels: np.ndarray  # by label
-    filled: np.ndarray  # the sum of fractions, by label
+    portions: list[Portion]
     steps: int
     settled: bool
 
 
-def finish(problem: Problem, block: Block, state: State | None, relabelling: Relabelling) -> Finished:
-    state = state or settle(problem, block)
-    shape = extent(block.outer)
-    flat = _boundary_maps(state, relabelling.table)
-    labels, rival, depth, share = (np.array(unflatten(each, shape, problem.scan.spacing)[block.inner]) for each in flat)
-    labels, rival = (relabelling.placed(each, block.core) for each in (labels, rival))
-    voxels = np.zeros(256, int)
-    for label in {*relabelling.table[1:].tolist(), *(relabelling.split or [0])[1:]}:
-        voxels[label] = np.count_nonzero(labels == label)
-    mixed = np.flatnonzero(share.ravel() > 0)
-    given, own, other = (pick(each.ravel(), mixed) for each in (share, labels, rival))
-    filled = voxels + (np.bincount(other, given, 256) - np.bincount(own, given, 256)) / 255
-    return Finished(Maps(labels, rival, depth, share), voxels, filled, state.steps, state.settled)
+@dataclass(frozen=True)
+class Finisher:
+    """Takes a block from its functions to the user's labels. Picklable, like its parts."""
 
+    scan: Scan  # as the user gave it
+    guidance: Guidance
+    labels: tuple[int, ...]  # the user's
+    problem: Problem | None = None  # None where there are only layers
+    table: np.ndarray | None = None  # the user's label for each of the engine's
 
-def _boundary_maps(state: State, table: np.ndarray) -> tuple[np.ndarray, ...]:
-    front = state.front
-    labels = pick(table, front.labels)
-    rival, depth, share = labels.copy(), np.full_like(labels, 255), np.zeros_like(labels)
-    for label, nodes in front.parts:
-        voxels, phi = front.voxels[nodes].astype(int), front.phi[nodes]
-        other = pick(table, front.under[nodes])
-        other += (phi <= 0) * (table[label] - other)
-        distance = np.clip(np.abs(phi) * DEPTH_STEPS + 0.5, 1, 254).astype(np.uint8)
-        visible = (pick(front.labels, voxels) <= label) & (other != pick(labels, voxels))
-        nearest = np.flatnonzero(visible & (distance < pick(depth, voxels)))
-        voxels = pick(voxels, nearest)
-        rival[voxels], depth[voxels] = pick(other, nearest), pick(distance, nearest)
-        # Inverting a byte takes it from 255.
-        share[voxels] = pick(state.fractions[nodes] ^ (phi > 0) * np.uint8(255), nearest)
-    return labels, rival, depth, share
+    def finish(self, block: Block, state: State | None, points: int) -> Finished:
+        blank = np.zeros(extent(block.core), np.uint8)
+        maps = Maps(blank, blank, blank + 255, blank)
+        if self.problem is not None and self.table is not None:
+            state = state or settle(self.problem, block)
+            maps = boundary_maps(state, self.table, block, self.problem.scan.spacing)
+            labels, rival = (self._relabelled(each[...], block.core) for each in (maps.labels, maps.rival))
+            maps = maps._replace(labels=labels, rival=rival)
+        for layer in self.guidance.layers:
+            mask = self.scan.mask if self.guidance.mask is None else self.guidance.mask
+            maps = paint(maps, layer, self.scan.grid, mask, block)
+        values, field = self.scan.channels[0][block.core], self.field
+        if field is not None:
+            values = field.removed_from(values, block.core)
+        parts = ((maps.labels == label) & marked(where[block.core]) for _, label, where in self.guidance.compartments)
+        counted = portions(maps, values, self.labels, parts, points)
+        return Finished(maps, counted, state.steps if state else 0, not state or state.settled)
+
+    @property
+    def field(self) -> ReportedField | None:
+        return None if self.problem is None or self.problem.model.field is None else ReportedField(self.problem)
+
+    def _relabelled(self, labels: np.ndarray, region: Region) -> np.ndarray:
+        return self.guidance.relabel(labels, region) if self.guidance.relabel else labels
+
+    def posteriors(self, final: Voxels, fractions: Callable[[int, Region], np.ndarray], region: Region) -> np.ndarray:
+        """Classes × the region's voxels, given the `final` labels. A layer's probability is its fraction."""
+        shape = self.scan.grid.shape
+        region = _bounded(region, shape)
+        solid = tuple(slice(part.start, part.stop) for part in region)
+        result = np.zeros((len(self.labels), *extent(solid)), np.float32)
+        if self.problem is not None and self.table is not None:
+            engine = np.zeros(256, np.uint8)  # any component of a class stands for it
+            engine[self.table] = np.arange(len(self.table))
+            problem = replace(self.problem, scan=replace(self.problem.scan, seeds=None))
+            for core, _ in split(solid):
+                block = Block(core, widened(core, HALO, whole(shape)))
+                data = BlockData(problem, block.outer)
+                shares = block_posteriors(data, data.lattice.flatten(engine[final[block.outer]]))
+                for label, share in zip(self.table[1:], data.lattice.unflatten(shares), strict=True):
+                    owners = self._relabelled(np.full(extent(core), label), core)
+                    for own, total in zip(self.labels, result, strict=True):
+                        total[Block(core, solid).inner] += np.where(owners == own, share[block.inner], 0)
+        for layer in self.guidance.layers:
+            covered = fractions(layer.label, solid)
+            result *= 1 - covered
+            result[self.labels.index(layer.label)] += covered
+        z, y, x = (part.step for part in region)
+        return np.minimum(result[:, ::z, ::y, ::x], 1)
 
 
 def _bounded(region: Region, shape: tuple[int, ...]) -> Region:
     return tuple(slice(*part.indices(n)) for part, n in zip(region, shape, strict=True))
 
 
-@dataclass(frozen=True)
 class ReportedField:
     """The shading of the brightest class, in the first channel."""
 
-    problem: Problem
-    factor: float
-    level: float
-
-    @classmethod
-    def of(cls, problem: Problem) -> ReportedField | None:
-        if (field := problem.model.field) is None:
-            return None
-        brightest, shift, scale = (
-            float(problem.model.mixture.means[:, 0].max()),
-            problem.scan.shift[0],
-            problem.scan.scale[0],
-        )
-        response = (float(field.lift[0]) + field.gain * brightest) * scale
-        if problem.settings.bias == "additive":
-            return cls(problem, response, 0.0)
-        intensity = brightest * scale + shift
-        return cls(problem, response / intensity if 0 < response < intensity else 1.0, 1.0)
+    def __init__(self, problem: Problem) -> None:
+        field, scan = problem.model.field, problem.scan
+        assert field is not None
+        self._field, self._shape, self._additive = field, scan.grid.shape, problem.recipe.bias == "additive"
+        brightest = float(problem.model.mixture.means[:, 0].max())
+        response = (float(field.lift[0]) + field.gain * brightest) * scan.scale[0]
+        intensity = brightest * scan.scale[0] + scan.shift[0]
+        if self._additive:
+            self._values = field.values[0] * np.float32(response)
+        else:
+            self._values = field.values[0] * np.float32(response / intensity if 0 < response < intensity else 1) + 1
 
     def __call__(self, region: Region) -> np.ndarray:
-        field = self.problem.model.field
-        assert field is not None
-        grid = field.values[0] * np.float32(self.factor) + np.float32(self.level)
-        return field.interpolate(grid, _bounded(region, self.problem.scan.grid.shape))
+        return self._field.interpolate(self._values, _bounded(region, self._shape))
 
-
-@dataclass(frozen=True)
-class Posteriors:
-    problem: Problem
-    labels: Voxels
-    relabelling: Relabelling
-
-    def __call__(self, label: int, region: Region) -> np.ndarray:
-        shape, table = self.problem.scan.grid.shape, self.relabelling.table
-        region = _bounded(region, shape)
-        solid = tuple(slice(part.start, part.stop) for part in region)
-        engine = np.zeros(256, np.uint8)  # any component of a class stands for it
-        engine[table] = np.arange(len(table))
-        wanted = label
-        if self.relabelling.split is not None:
-            _, old, new = self.relabelling.split
-            engine[new], wanted = engine[old], old if label == new else label
-        problem = replace(self.problem, scan=replace(self.problem.scan, seeds=None))
-        result = np.zeros(extent(solid), np.float32)
-        for core, _ in split(solid):
-            block = Block(core, widened(core, HALO, whole(shape)))
-            data = BlockData(problem, block.outer)
-            shares = block_posteriors(data, data.lattice.flatten(engine[self.labels[block.outer]]))
-            own = data.lattice.unflatten(shares[table[1:] == wanted].sum(axis=0))[block.inner]
-            own *= self.relabelling.placed(np.full(own.shape, wanted, np.uint8), core) == label
-            result[Block(core, solid).inner] = np.minimum(own, 1)
-        return result[tuple(slice(None, None, part.step) for part in region)]
+    def removed_from(self, values: np.ndarray, region: Region) -> np.ndarray:
+        return values - self(region) if self._additive else values / self(region)

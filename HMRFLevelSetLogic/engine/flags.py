@@ -7,47 +7,24 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..result import Flag, Stage, TissueClass
+from ..anatomy.record import Guidance
+from ..result import Flag, Result, TissueClass
 from .plan import Plan
 
-_BRAIN_SHARES = ((0.02, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
 _WIDEST_GAIN = 4.0
 
 
-def quality_flags(plan: Plan, classes: Sequence[TissueClass], stages: Sequence[Stage]) -> Iterator[Flag]:
-    problem, anatomy = plan.problem, plan.problem.settings.anatomy
-    for stage in stages:
+def quality_flags(plan: Plan, guidance: Guidance, result: Result) -> Iterator[Flag]:
+    for stage in result.stages:
         # The published flow steepens for ever, so a fixed step means a fixed number of steps.
-        if not stage.converged and not (problem.settings.time_step and stage is stages[-1]):
+        if not stage.converged and not (plan.problem.recipe.time_step and stage is result.stages[-1]):
             yield Flag("no-convergence", f"{stage.name} did not settle: {stage.stopped_because}.")
-    if anatomy == "ct-body":
-        from ..anatomy.suggest import looks_hounsfield
-
-        if not looks_hounsfield(plan.survey.patches.centres[0]):
-            yield Flag("not-hounsfield", "The intensities do not look like a body in Hounsfield units; try general.")
-        return
-    yield from _class_flags(plan, classes)
-    if (field := problem.model.field) is not None:
+    if not guidance.components:
+        yield from _class_flags(plan, result.classes)
+    if (field := plan.problem.model.field) is not None:
         low, high = np.quantile(plan.survey.sample.off_grid(field.values[0]), (0.005, 0.995))
         if (1 + high) > _WIDEST_GAIN * (1 + low):
             yield Flag("implausible-field", "The bias field varies more than fourfold, and may have absorbed a class.")
-    if anatomy != "none":
-        from ..anatomy.plausibility import apparent_contrast
-
-        sample = plan.survey.sample
-        inside = (
-            problem.model.corrected(sample.mean, sample)[0, sample.complete] * problem.scan.scale[0]
-            + problem.scan.shift[0]
-        )
-        if (seen := apparent_contrast(inside)) and f"brain-{seen}" != anatomy:
-            yield Flag(
-                "wrong-contrast", f"The scan looks {seen.upper()}-weighted, which swaps the tissues; try brain-{seen}."
-            )
-        total = max(sum(each.voxels for each in classes), 1)
-        for each, (low, high) in zip(classes, _BRAIN_SHARES, strict=True):
-            if not low <= (share := each.voxels / total) <= high:
-                usual = f"{low:.0%} to {high:.0%} is usual; check the mask and the preset"
-                yield Flag("implausible-share", f"{share:.0%} of the brain is {each.name}, where {usual}.")
 
 
 def _class_flags(plan: Plan, classes: Sequence[TissueClass]) -> Iterator[Flag]:
@@ -66,6 +43,6 @@ def _class_flags(plan: Plan, classes: Sequence[TissueClass]) -> Iterator[Flag]:
         apart = np.linalg.norm((mixture.means[a] - mixture.means[b]) / (mixture.sds[a] + mixture.sds[b]))
         if pair[0] != pair[1] and set(pair) <= names.keys() and apart < (1.5 if plan.fitting.robust else 1):
             merged.add(pair)
-    advice = "try fewer classes" if problem.settings.anatomy == "none" else "check the preset"
+    advice = "try fewer classes" if plan.settings.anatomy == "none" else "check the preset"
     for a, b in sorted(merged):
         yield Flag("merged-classes", f"{names[a]} and {names[b]} can hardly be told apart; {advice}.")

@@ -11,18 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.identity import Identity, plain_identity
+from ..anatomy.record import Guidance, Subject, anatomy_named
 from ..errors import InputError
 from ..levelset.advance import State
 from ..levelset.rounds import learn
+from ..model.recipe import Recipe
 from ..prepare.scan import Scan, checked_scan
-from ..result import Flag, Maps, Result, Stage
+from ..result import Maps, Result, Stage
 from ..settings import Settings
-from ..voxels.blocks import Block, Runner, learning_blocks, running, split
+from ..voxels.blocks import Block, Runner, learning_blocks, running, split, whole
 from ..voxels.grid import Grid, WritableVoxels
-from .finishing import Posteriors, Relabelling, ReportedField, finish
+from .finishing import Finisher
 from .flags import quality_flags
 from .plan import Plan, make_plan
-from .tally import Tally
+from .tally import POINTS, Portion, described
+from .weights import Method, chosen_method
 
 STAGE_ONE, STAGE_TWO = "HMRF-EM", "level set"
 
@@ -74,7 +78,6 @@ class _Run:
     def __init__(self, runner: Runner, on_iteration: Callable[[str, int, float], None]) -> None:
         self._runner, self._on_iteration = runner, on_iteration
         self._timings: dict[str, float] = {}
-        self._warnings: list[Flag] = []
         self._stages: list[Stage] = []
 
     @contextmanager
@@ -92,60 +95,79 @@ class _Run:
         names: Mapping[int, str],
         allocate: Callable[[tuple[int, ...]], WritableVoxels],
     ) -> Result:
-        if settings.anatomy.startswith("brain") and scan.mask is None:
-            with self._timed("brain mask", "Finding the brain"):
-                scan = self._with_brain_mask(scan, settings)
-        with self._timed("model", "Sampling the scan"):
-            plan = self._planned(scan, settings, names)
-        # The whole-volume band has a function for each label at every voxel.
-        functions = len(plan.problem.model.mixture) if plan.problem.settings.band_width == 0 else 1
-        blocks = split(plan.survey.box, parts=min(functions, 16))
-        states: list[State | None] = [None] * len(blocks)
-        energies: list[float] = []
-        steady = True
-        if settings.method != "hmrf":
+        method, anatomy = chosen_method(settings, scan.start is not None), anatomy_named(settings.anatomy)
+        steered = bool(settings.means or scan.seeds is not None or scan.priors or method.start in ("box", "labels"))
+        with self._timed("anatomy", "Finding the anatomy"):
+            guidance = anatomy.guide(Subject(scan.channels, scan.grid, scan.mask, steered, self._runner), settings)
+        identities = dict(enumerate(anatomy.identities, 1))
+        plan, energies, steady, blocks = None, list[float](), True, split(whole(scan.grid.shape))
+        states: dict[int, State] = {}
+        if not guidance.layers_only:
+            with self._timed("model", "Sampling the scan"):
+                plan = self._planned(_guided(scan, guidance), settings, method, guidance, identities)
+            # The whole-volume band has a function for each label at every voxel.
+            functions = len(plan.problem.model.mixture) if plan.problem.recipe.band_width == 0 else 1
+            blocks = split(plan.survey.box, parts=min(functions, 16))
+            labels = sorted(set(plan.classes.labels))
+            if len(labels) == len(identities):  # seeds keep their own values as labels
+                identities = dict(zip(labels, anatomy.identities, strict=True))
+            identities = identities or {label: plain_identity(label) for label in labels}
+        if plan and method.evolves:
             with self._timed("level set", "Refining the boundaries"):
-                plan, energies, steady = self._learned(plan, blocks, states)
+                plan, states, energies, steady = self._learned(plan, blocks)
+        identities = {
+            label: each._replace(name=str(names.get(label) or each.name))
+            for label, each in (identities | dict(guidance.identities)).items()
+        }
+
+        finisher = Finisher(scan, guidance, tuple(identities))
+        if plan:
+            finisher = replace(finisher, problem=plan.problem, table=plan.classes.table(plan.problem.model.mixture))
         with self._timed("labels", "Labelling"):
-            relabelling = self._relabelling(plan)
-            maps = Maps(*(written := [allocate(scan.grid.shape) for _ in Maps._fields]))
-            tally = Tally(plan)
-            tasks = [(plan.problem, block, state, relabelling) for block, state in zip(blocks, states, strict=True)]
-            for block, finished in zip(blocks, self._runner.map(finish, tasks, 0.99), strict=True):
-                for whole, part in zip(written, finished.maps, strict=True):
-                    whole[block.core] = part[...]
-                tally.add(block, finished)
-            classes, histogram = tally.described()
-        if settings.method != "hmrf":
-            self._stages.append(_level_set_stage(plan.problem.settings, tally, steady, energies))
-        self._runner.progress(1.0)
-        problem = plan.problem
-        return Result(
-            problem.settings,
-            scan.grid,
-            classes,
-            [*self._warnings, *quality_flags(plan, classes, self._stages)],
-            tuple(self._stages),
-            self._timings,
-            problem.noise * problem.scan.scale[0],
-            histogram,
-            tuple(variance**0.5 for variance in problem.blur),
-            scan.channels[0],
-            maps,
-            shape,
-            ReportedField.of(problem),
-            Posteriors(problem, maps.labels, relabelling),
+            written = [allocate(scan.grid.shape) for _ in Maps._fields]
+            portions, steps, settled = self._finished(finisher, blocks, states, written)
+            parts = [name for name, _, _ in guidance.compartments]
+            classes, compartments, histogram = described(portions, identities, parts, scan.grid.voxel_volume)
+        if plan and method.evolves:
+            self._stages.append(_level_set_stage(plan.problem.recipe, steps, steady and settled, energies))
+        result = Result(
+            settings=plan.settings if plan else settings,
+            grid=scan.grid,
+            classes=classes,
+            compartments=compartments,
+            figures=dict(guidance.figures),
+            warnings=list(guidance.flags),
+            stages=tuple(self._stages),
+            timings=self._timings,
+            noise=plan.problem.noise * plan.problem.scan.scale[0] if plan else 0.0,
+            histogram=histogram,
+            blur=tuple(variance**0.5 for variance in plan.problem.blur) if plan else (),
+            _scan=scan.channels[0],
+            _maps=Maps(*written),
+            _input_shape=shape,
+            _field=finisher.field,
+            _posteriors=finisher.posteriors,
         )
+        flags = [*guidance.flags, *(quality_flags(plan, guidance, result) if plan else ()), *anatomy.check(result)]
+        self._runner.progress(1.0)
+        return replace(result, warnings=flags)
 
-    def _with_brain_mask(self, scan: Scan, settings: Settings) -> Scan:
-        from ..anatomy.brain import find_brain
+    def _finished(
+        self, finisher: Finisher, blocks: list[Block], states: dict[int, State], maps: list[WritableVoxels]
+    ) -> tuple[list[list[Portion]], int, bool]:
+        """Writes the maps. Returns each block's portions, the most steps that one took, and whether all settled."""
+        portions, steps, settled = [], 0, True
+        tasks = [(block, states.pop(i, None), POINTS // len(blocks) + 1) for i, block in enumerate(blocks)]
+        for block, finished in zip(blocks, self._runner.map(finisher.finish, tasks, 0.99), strict=True):
+            for volume, part in zip(maps, finished.maps, strict=True):
+                volume[block.core] = part[...]
+            portions.append(finished.portions)
+            steps, settled = max(steps, finished.steps), settled and finished.settled
+        return portions, steps, settled
 
-        brain = find_brain(scan.channels[0], scan.grid.spacing, settings.anatomy.removeprefix("brain-"))
-        if brain.doubt:
-            self._warnings.append(Flag("implausible-mask", f"Check the brain mask: {brain.doubt}."))
-        return replace(scan, mask=brain.mask) if brain.mask.any() else scan
-
-    def _planned(self, scan: Scan, settings: Settings, names: Mapping[int, str]) -> Plan:
+    def _planned(
+        self, scan: Scan, settings: Settings, method: Method, guidance: Guidance, identities: Mapping[int, Identity]
+    ) -> Plan:
         energies: list[float] = []
 
         def on_energy(energy: float) -> None:
@@ -153,15 +175,15 @@ class _Run:
             self._runner.progress(min(0.05 + 0.005 * len(energies), 0.15))
             self._on_iteration(STAGE_ONE, len(energies), energy)
 
-        plan = make_plan(scan, settings, names, self._runner, on_energy)
+        plan = make_plan(scan, settings, method, guidance, identities, self._runner, on_energy)
         if plan.fit is not None:
             limit = f"it reached the limit of {settings.em_iterations} iterations"
             reason = "the means and the field stopped changing" if plan.fit.converged else limit
             self._stages.append(Stage(STAGE_ONE, len(energies), plan.fit.converged, reason, tuple(energies)))
         return plan
 
-    def _learned(self, plan: Plan, blocks: list[Block], states: list[State | None]) -> tuple[Plan, list[float], bool]:
-        """Evolves the blocks that refine the model, and leaves their states in `states`."""
+    def _learned(self, plan: Plan, blocks: list[Block]) -> tuple[Plan, dict[int, State], list[float], bool]:
+        """Evolves the blocks that refine the model. Their states are by their place in `blocks`."""
         chosen = learning_blocks(blocks, _has_edges(plan, blocks))
         until = 0.15 + 0.8 * len(chosen) / len(blocks)
         learned = learn(
@@ -174,18 +196,14 @@ class _Run:
             until,
             lambda steps, energy: self._on_iteration(STAGE_TWO, steps, energy),
         )
-        for i, state in zip(chosen, learned.states, strict=True):
-            states[i] = state
-        return replace(plan, problem=learned.problem), learned.energies, learned.steady
+        states = dict(zip(chosen, learned.states, strict=True))
+        return replace(plan, problem=learned.problem), states, learned.energies, learned.steady
 
-    def _relabelling(self, plan: Plan) -> Relabelling:
-        table, scan = plan.classes.table(plan.problem.model.mixture), plan.problem.scan
-        if plan.problem.settings.anatomy != "ct-body":
-            return Relabelling(table)
-        from ..anatomy.body import AIR, LUNG
-        from ..anatomy.lungs import find_lungs
 
-        return Relabelling(table, (find_lungs(scan.channels[0], scan.grid.spacing), AIR, LUNG))
+def _guided(scan: Scan, guidance: Guidance) -> Scan:
+    priors = tuple(each.prior for each in guidance.components if each.prior is not None)
+    mask = scan.mask if guidance.mask is None else guidance.mask
+    return replace(scan, channels=guidance.channels or scan.channels, mask=mask, priors=priors or scan.priors)
 
 
 def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
@@ -196,9 +214,8 @@ def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
     return [bool(edges[sample.nodes.inside(block.core)].any()) for block in blocks]
 
 
-def _level_set_stage(settings: Settings, tally: Tally, steady: bool, energies: list[float]) -> Stage:
-    converged = steady and tally.settled
-    reason = f"the boundaries moved less than {settings.tolerance:g} voxel in a step, or than the model can resolve"
+def _level_set_stage(recipe: Recipe, steps: int, converged: bool, energies: list[float]) -> Stage:
+    reason = f"the boundaries moved less than {recipe.tolerance:g} voxel in a step, or than the model can resolve"
     if not converged:
-        reason = f"it reached the limit of {settings.iterations} steps"
-    return Stage(STAGE_TWO, tally.steps, converged, reason, tuple(energies))
+        reason = f"it reached the limit of {recipe.iterations} steps"
+    return Stage(STAGE_TWO, steps, converged, reason, tuple(energies))

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.identity import Identity
+from ..anatomy.record import Guidance
+from ..anatomy.suggest import looks_hounsfield
 from ..errors import InputError
 from ..hmrf.blur import measure_blur
 from ..hmrf.em import Fit
@@ -20,19 +23,13 @@ from ..prepare.survey import Survey, survey
 from ..settings import Settings
 from ..voxels.blocks import Runner, extent
 from .classes import Classes, choose_classes, held_to_seeds
-from .weights import resolved
-
-# Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
-# and unbounded, its class settles on mixed voxels and takes the cortex with it.
-_BRAIN_RANKS = {
-    "brain-t1": ((0, 0.03), (0.15, 0.65), (0.7, 1)),
-    "brain-t2": ((0.12, 0.35), (0.45, 0.75), (0.975, 1)),
-}
+from .weights import Method, filled_in, make_recipe
 
 
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
+    settings: Settings  # with the values that were set from the data
     survey: Survey
     classes: Classes
     fitting: Fitting
@@ -40,16 +37,21 @@ class Plan:
 
 
 def make_plan(
-    scan: Scan, settings: Settings, names: Mapping[int, str], runner: Runner, on_energy: Callable[[float], None]
+    scan: Scan,
+    settings: Settings,
+    method: Method,
+    guidance: Guidance,
+    identities: Mapping[int, Identity],
+    runner: Runner,
+    on_energy: Callable[[float], None],
 ) -> Plan:
-    settings = _with_start(settings, scan)
-    fitter, count = _surveyed(scan, settings, runner)
-    classes = choose_classes(fitter, count, names, runner)
+    fitter, count = _surveyed(scan, settings, method, guidance, runner)
+    classes = choose_classes(fitter, count, guidance, identities, runner)
     sample, fit = fitter.survey.sample, None
     # A start of the user's says where to begin, but the noise and the contrast are still judged from clusters.
     mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(len(classes.mixture))
     from_clusters = classes.by_brightness and not settings.means and not fitter.fitting.ranks
-    if settings.start in (None, "hmrf"):
+    if method.start == "hmrf":
         runner.progress(0.05, "Fitting the classes")
         fitter = replace(fitter, on_energy=on_energy)
         model = fitter.coarse(mixture, from_clusters)
@@ -68,48 +70,52 @@ def make_plan(
     if classes.seeds:
         model, fitting = held_to_seeds(model, classes, sample, noise), replace(fitting, fixed_means=True)
 
-    scan, axes = replace(fitter.survey.scan, start=classes.start), len(sample.lattice.axes)
-    problem = Problem(scan, settings, model, sample.nodes, noise, (0.0,) * axes, *classes.engine_labels(model.mixture))
-    relative_noise = float(noise / np.hypot(problem.contrast, noise / 4))
-    # Twice: measuring the blur needs stage one's weights, and the length weight needs the blur.
-    problem = replace(problem, settings=resolved(fitter, len(classes.identities), relative_noise, problem.blur))
+    scan, blur = replace(fitter.survey.scan, start=classes.start), (0.0,) * len(sample.lattice.axes)
+    # A factor means nothing on intensities of both signs.
+    bias = "additive" if fitter.shading != "none" and scan.shift[0] < -0.4 * scan.scale[0] else fitter.shading
+    bias = settings.bias or bias
+    contrast = max(model.mixture.contrast, 4 * noise if scan.priors else 0)
+    relative_noise = float(noise / np.hypot(contrast, noise / 4))
+    recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
+    problem = Problem(scan, recipe, model, sample.nodes, noise, blur, *classes.engine_labels(model.mixture))
     if settings.blur is not None:
-        problem = replace(
-            problem, blur=tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf)
-        )
-    elif settings.mixed_voxels and (settings.models_mixing or fit):
-        problem = replace(problem, blur=measure_blur(problem, fitter.survey, runner))
-    problem = replace(problem, settings=resolved(fitter, len(classes.identities), relative_noise, problem.blur))
+        blur = tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf)
+    elif settings.mixed_voxels and (method.data_term == "blurred" or fit):
+        blur = measure_blur(problem, fitter.survey, runner)
+    recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
+    problem = replace(problem, recipe=recipe, blur=blur)
     if classes.start is not None and not classes.seeds:  # the constants come from the start's own regions
         start_labels = classes.engine_labels(classes.mixture)[1]
         problem = replace(problem, model=replace(model, mixture=classes.mixture), start_labels=start_labels)
-    return Plan(problem, fitter.survey, classes, fitting, fit)
+    count = len(identities) or len(classes.labels)
+    settings = filled_in(settings, recipe, classes=count, field_degree=fitting.degree, field_width=fitting.width)
+    return Plan(problem, settings, fitter.survey, classes, fitting, fit)
 
 
-def _with_start(settings: Settings, scan: Scan) -> Settings:
-    if scan.start is not None:
-        if settings.start not in (None, "labels"):
-            raise InputError(f"start labels were given, but the setting start is {settings.start}")
-        return settings.replace(start="labels")
-    if settings.start == "labels":
-        raise InputError("start is labels, but no start labels were given")
-    if settings.start or settings.method == "hmrf":
-        return settings
-    return settings.replace(start={"two-stage": "hmrf", "fuzzy": "fuzzy-c-means"}.get(settings.method, "k-means"))
-
-
-def _surveyed(scan: Scan, settings: Settings, runner: Runner) -> tuple[Fitter, int | None]:
+def _surveyed(
+    scan: Scan, settings: Settings, method: Method, guidance: Guidance, runner: Runner
+) -> tuple[Fitter, int | None]:
     """Settles what is signal and what is junk. Also returns the number of classes, if it had to be counted.
 
     Outliers get a class only when the rest of the scan does not have enough for all.
     """
-    found = survey(scan, runner, settings.sample_size, (-1000.0, 1000.0) if settings.anatomy == "ct-body" else None)
-    fitter, count = _fitter(found, settings, runner), None
+
+    def fitter_on(found: Survey) -> Fitter:
+        shading = settings.bias or "multiplicative"
+        hounsfield = settings.anatomy == "none" and found.scan.shift[0] <= -50
+        calibrated = guidance.calibrated or hounsfield and looks_hounsfield(found.patches.centres[0])
+        if not method.has_field or settings.bias is None and (found.focused or calibrated):
+            shading = "none"
+        fitting = _fitting(found, settings, method, guidance)
+        return Fitter(found, settings, method.start, shading, fitting, lambda energy: runner.progress())
+
+    found = survey(scan, runner, settings.sample_size, guidance.intensity_range)
+    fitter, count = fitter_on(found), None
     if settings.anatomy == "none":
         if found.featureless and (focused := found.on_small_object(runner, settings.sample_size)):
-            fitter = _fitter(focused, settings, runner)
+            fitter = fitter_on(focused)
         elif wider := found.with_outliers():
-            count, with_them = fitter.count_classes(), _fitter(wider, settings, runner)
+            count, with_them = fitter.count_classes(), fitter_on(wider)
             if settings.means or scan.seeds is not None or count < (settings.classes or 2):
                 fitter, count = with_them, None
             elif not settings.classes and (more := with_them.count_classes()) > count:
@@ -119,35 +125,21 @@ def _surveyed(scan: Scan, settings: Settings, runner: Runner) -> tuple[Fitter, i
     return fitter, count
 
 
-def _fitter(found: Survey, settings: Settings, runner: Runner) -> Fitter:
-    shading = settings.bias or "multiplicative"
-    if settings.method == "chan-vese" or settings.bias is None and (found.focused or _is_hounsfield(found, settings)):
-        shading = "none"
-    ours = settings.models_mixing
+def _fitting(found: Survey, settings: Settings, method: Method, guidance: Guidance) -> Fitting:
+    blurred = method.data_term == "blurred"
     degree, width = settings.field_degree, settings.field_width
     if degree is None:
-        degree = 4 if ours else 2
+        degree = 4 if blurred else 2
     if width is None:
         lengths = [n * h for n, h in zip(extent(found.box), found.scan.spacing, strict=True) if n > 1]
-        width = 0.0 if ours else max(4.0, round(max(lengths, default=0) / 10))
-    clustering = not ours and width > 0
-    steered = found.scan.priors or found.scan.seeds is not None or settings.means or settings.start in ("box", "labels")
-    fitting = Fitting(
+        width = 0.0 if blurred else max(4.0, round(max(lengths, default=0) / 10))
+    clustering = not blurred and width > 0
+    return Fitting(
         degree,
         width,
-        robust=ours and settings.start in (None, "hmrf"),
+        robust=blurred and method.start == "hmrf",
         clustering=clustering,
         exact=clustering and bool(settings.time_step),
-        fixed_means=settings.anatomy == "ct-body",
-        ranks=_BRAIN_RANKS.get(settings.anatomy, ()) if settings.mixed_voxels and not steered else (),
+        fixed_means=guidance.fixed_levels,
+        ranks=guidance.ranks if settings.mixed_voxels else (),
     )
-    return Fitter(found, settings, shading, fitting, lambda energy: runner.progress())
-
-
-def _is_hounsfield(found: Survey, settings: Settings) -> bool:
-    """Hounsfield units are calibrated, so by default they get no field."""
-    if settings.anatomy != "none" or found.scan.shift[0] > -50:
-        return settings.anatomy == "ct-body"
-    from ..anatomy.suggest import looks_hounsfield
-
-    return looks_hounsfield(found.patches.centres[0])

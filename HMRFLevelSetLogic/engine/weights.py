@@ -1,34 +1,63 @@
-"""The weights that are set from the data. docs/method.md says how their constants were chosen."""
+"""Resolves the settings into a recipe. docs/model.md says how the weights' constants were chosen."""
 
 from __future__ import annotations
 
-from ..hmrf.fitter import POTTS, Fitter
+import dataclasses
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from ..hmrf.potts import POTTS
 from ..levelset.evolution import NOISE_POWER, least_length_weight
+from ..model.recipe import DataTermName, Recipe
 from ..settings import Settings
 
 
-def resolved(fitter: Fitter, count: int, noise: float, blur: tuple[float, ...]) -> Settings:
-    """The settings with every default filled in. `noise` is relative to the weakest contrast."""
-    settings, scan = fitter.settings, fitter.survey.scan
-    bias = fitter.shading
-    if bias != "none" and scan.shift[0] < -0.4 * scan.scale[0]:
-        bias = "additive"  # a factor means nothing on intensities of both signs
-    reach = settings.curvature_reach or 0.54
+class Method(NamedTuple):
+    start: str
+    data_term: DataTermName
+    evolves: bool = True
+    has_field: bool = True
+
+
+_METHODS = {
+    "two-stage": Method("hmrf", "blurred"),
+    "hmrf": Method("hmrf", "blurred", evolves=False),
+    "lic": Method("k-means", "clustering"),
+    "fuzzy": Method("fuzzy-c-means", "fuzzy"),
+    "chan-vese": Method("k-means", "clustering", has_field=False),
+}
+
+
+def chosen_method(settings: Settings, has_start_labels: bool) -> Method:
+    """The method as these settings vary it."""
+    method = _METHODS[settings.method]
+    start = settings.start or ("labels" if has_start_labels else method.start)
+    if has_start_labels and start != "labels":
+        raise InputError(f"start labels were given, but the setting start is {start}")
+    if start == "labels" and not has_start_labels:
+        raise InputError("start is labels, but no start labels were given")
+    # A blurred mix can be fitted only in a narrow band round a boundary that is nearby.
+    if settings.method == "two-stage" and (not settings.mixed_voxels or start == "box" or settings.band_width == 0):
+        return method._replace(start=start, data_term="clustering")
+    return method._replace(start=start)
+
+
+def make_recipe(
+    settings: Settings, method: Method, bias: str, false_rims: bool, noise: float, blur: tuple[float, ...]
+) -> Recipe:
+    """`noise` is relative to the weakest contrast, and `blur` holds a variance for each axis that the scan has."""
+    reach = 0.54 if settings.curvature_reach is None else settings.curvature_reach
     tolerance = 0.0024 / reach**2  # smoothing that reaches further creeps more slowly
-    defaults = {
-        "classes": count,
-        "bias": bias,
-        "field_degree": fitter.fitting.degree,
-        "field_width": fitter.fitting.width,
+    defaults: dict[str, Any] = {
         "potts_weight": POTTS + 3 * min(max(noise - 0.4, 0), 1),
         "curvature_reach": reach,
         "delta": "arctan",
         "delta_width": 1.0,
-        "band_width": 0 if settings.start == "box" else 2,
-        "iterations": 400 if settings.start in ("box", "labels") else 100,
-        "tolerance": tolerance,
+        "band_width": 0 if method.start == "box" else 2,
+        "time_step": 0.0,
+        "iterations": 0 if not method.evolves else 400 if method.start in ("box", "labels") else 100,
     }
-    if settings.models_mixing and settings.start in ("hmrf", "labels"):
+    if method.data_term == "blurred" and method.start in ("hmrf", "labels"):
         # Noise that rivals the contrast makes whole blobs, which only a plain length term removes, and slowly.
         clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
         defaults |= {
@@ -40,14 +69,25 @@ def resolved(fitter: Fitter, count: int, noise: float, blur: tuple[float, ...]) 
         }
     else:
         defaults |= {
-            "length_weight": 0.02 + noise**1.5 * (2 if min(scan.grid.shape) == 1 else 0.7),  # 2D has fewer neighbours
+            "length_weight": 0.02 + noise**1.5 * (0.7 if len(blur) == 3 else 2),  # 2D has fewer neighbours
             "keep_curvature": 0,
+            "tolerance": tolerance,
             "distance_weight": 0.05,
             "potential": "double-well",
         }
-    unset = {name for name, value in settings.applicable().items() if value is None}
-    rounded = {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in defaults.items()}
-    return settings.replace(**{name: value for name, value in rounded.items() if name in unset})
+    # Rounded, so that the settings which a run records repeat it.
+    values: dict[str, Any] = {name: float(f"{x:.3g}") if isinstance(x, float) else x for name, x in defaults.items()}
+    given = {each.name: getattr(settings, each.name, None) for each in dataclasses.fields(Recipe)}
+    values |= {name: value for name, value in given.items() if value is not None}
+    values |= {"start": method.start, "data_term": method.data_term, "bias": bias, "false_rims": false_rims}
+    return Recipe(**values)
+
+
+def filled_in(settings: Settings, recipe: Recipe, **more: Any) -> Settings:
+    """The settings, with the values that were set from the data."""
+    values = dataclasses.asdict(recipe) | {"time_step": None} | more
+    unset = (name for name, value in settings.applicable().items() if value is None)
+    return settings.replace(**{name: values.get(name) for name in unset})
 
 
 def _smoothing_for(noise: float, reach: float) -> float:

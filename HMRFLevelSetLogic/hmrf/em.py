@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.count import levelness
-from ..model.mixture import cheapest, prior_costs
+from ..model.mixture import cheapest
+from ..model.priors import prior_costs
 from ..model.update import Evidence, Fitting, Model, change, update, within_ranks
 from ..prepare.sample import Sample
 from ..voxels.lattice import pick

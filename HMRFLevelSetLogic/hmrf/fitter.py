@@ -18,15 +18,16 @@ from ..prepare.sample import Sample
 from ..prepare.survey import Survey
 from ..settings import MAX_CLASSES, Settings
 from . import em
+from .potts import POTTS
 
 _COARSE_NODES = 6000
-POTTS = 0.3  # light, since the denoising has done most of its work
 
 
 @dataclass(frozen=True)
 class Fitter:
     survey: Survey
     settings: Settings
+    start: str
     shading: str  # none, multiplicative or additive
     fitting: Fitting
     on_energy: Callable[[float], None]
@@ -49,7 +50,7 @@ class Fitter:
         clustering = self._clustering(model) if model else self._raw_clustering
         if len(clustering) < count:
             raise InputError(f"the image has too few different values for {count} classes; ask for fewer classes")
-        if self.settings.start == "fuzzy-c-means":
+        if self.start == "fuzzy-c-means":
             return Mixture.at(clustering.fuzzy_c_means(count, self.settings.fuzziness))
         return Mixture.at(clustering.kmeans(count))
 

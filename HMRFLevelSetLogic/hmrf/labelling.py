@@ -25,7 +25,7 @@ def label_block(data: BlockData) -> Labelling:
     problem, lattice, mixture = data.problem, data.lattice, data.problem.model.mixture
     values = _denoised(data)
     labels, margin = nearest_labels(data, values)
-    weight = problem.settings.potts_weight or 0
+    weight = problem.recipe.potts_weight
     # Only where the neighbours could outweigh the likelihood is there anything to decide.
     voxels = np.flatnonzero((margin < 2 * weight * sum(1 / spacing for spacing in lattice.spacing)) & lattice.usable)
     labeller = MapLabeller(lattice, voxels, weight, parity=sum(part.start for part in data.region))
@@ -44,7 +44,7 @@ def nearest_labels(data: BlockData, values: np.ndarray) -> tuple[np.ndarray, np.
     for k in range(len(mixture)):
         cost = mixture.cost(k, values, _shared_sd(data.problem))
         if data.priors is not None:
-            cost += data.priors[mixture.classes[k]]
+            cost += data.priors[mixture.maps[k]]
         np.maximum(labels, (cost < least).view(np.uint8) * np.uint8(k + 1), out=labels)
         np.minimum(second, np.maximum(cost, least), out=second)
         np.minimum(least, cost, out=least)
@@ -56,7 +56,7 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
     problem, mixture = data.problem, data.problem.model.mixture
     values, voxels = _denoised(data), np.flatnonzero(data.lattice.usable)
     energies = _costs(data, values, voxels)
-    energies += Potts(data.lattice, voxels, problem.settings.potts_weight or 0).costs(labels, mixture.classes)
+    energies += Potts(data.lattice, voxels, problem.recipe.potts_weight).costs(labels, mixture.classes)
     if has_rims(problem):
         nearest = nearest_labels(data, values)[0]
         rims = find_rims(nearest, values, data)[0]
@@ -67,17 +67,12 @@ def block_posteriors(data: BlockData, labels: np.ndarray) -> np.ndarray:
 
 
 def has_rims(problem: Problem) -> bool:
-    """Between CSF and white matter there mostly is grey matter, even where it is too thin to show a plateau."""
-    return (
-        problem.settings.mixed_voxels
-        and len(problem.model.mixture) > 2
-        and not problem.settings.anatomy.startswith("brain")
-    )
+    return problem.recipe.mixed_voxels and problem.recipe.false_rims and len(problem.model.mixture) > 2
 
 
 def _denoised(data: BlockData) -> np.ndarray:
     problem = data.problem
-    return denoise(data.values, data.lattice, problem.noise * problem.settings.denoising, problem.contrast)
+    return denoise(data.values, data.lattice, problem.noise * problem.recipe.denoising, problem.contrast)
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -87,6 +82,6 @@ def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarra
 
 def _shared_sd(problem: Problem) -> float | None:
     """The noise that denoising leaves, and a little for what the model leaves out."""
-    if not problem.settings.mixed_voxels:
+    if not problem.recipe.mixed_voxels:
         return None
-    return float(np.hypot(problem.noise / (1 + problem.settings.denoising), 0.08 * problem.contrast))
+    return float(np.hypot(problem.noise / (1 + problem.recipe.denoising), 0.08 * problem.contrast))

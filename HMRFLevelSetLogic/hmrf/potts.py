@@ -7,6 +7,8 @@ import numpy as np
 from ..model.mixture import cheapest
 from ..voxels.lattice import Lattice, pick
 
+POTTS = 0.3  # the usual weight: light, since the denoising has done most of its work
+
 
 class Potts:
     """The prior at some voxels of a lattice. Each neighbour with another label costs `weight` over its distance."""

@@ -18,6 +18,12 @@ from .evolution import Evolution
 from .feedback import Feedback, feedback
 from .fuzzy import FuzzyClustering, median_filter
 
+_DATA_TERMS: dict[str, type[DataTerm]] = {
+    "blurred": BlurredFit,
+    "clustering": LocalClustering,
+    "fuzzy": FuzzyClustering,
+}
+
 
 class State(NamedTuple):
     front: Front
@@ -31,24 +37,24 @@ def advance(
     problem: Problem, block: Block, state: State | None, steps: int, with_feedback: bool
 ) -> tuple[State, Feedback | None]:
     """Takes at most `steps` steps. Changes none of its arguments, so a cluster may run it twice."""
-    settings, data = problem.settings, BlockData(problem, block.outer)
-    filtered = _prefilter(data, state) if settings.method == "fuzzy" else None
+    recipe, data = problem.recipe, BlockData(problem, block.outer)
+    filtered = _prefilter(data, state) if recipe.data_term == "fuzzy" else None
     band, front = _started(data) if state is None else _resumed(data, state.front)
     taken, settled = state.steps if state else 0, True
     if steps == 0 or not (len(band) or with_feedback):
         return State(_packed(front), _bytes(occupancy(front.phi)), taken, settled), None
 
-    energy = _data_term(data, band)
+    energy = _DATA_TERMS[recipe.data_term](data, band)
     evolution = Evolution(data, energy, front)
     for step in range(steps if len(band) else 0):
         taken += 1
-        moved, tolerance = evolution.step(), settings.tolerance or 0
+        moved, tolerance = evolution.step(), recipe.tolerance
         # The first step from rest is short, whatever is to come.
         if settled := step > 0 and tolerance > 0 and moved <= max(tolerance, energy.precision()):
             break
     front = front.painted()
     # Stage one's boundary is within a voxel of its place. One that presses on is only following a slope of haze.
-    settled = settled and (settings.start == "hmrf" and settings.models_mixing or not evolution.held_back())
+    settled = settled and (recipe.start == "hmrf" and recipe.data_term == "blurred" or not evolution.held_back())
     state = State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered)
     if not with_feedback:
         return state, None
@@ -66,9 +72,10 @@ def _packed(front: Front) -> Front:
 
 
 def _band(data: BlockData, labels: np.ndarray) -> Band:
-    settings = data.problem.settings
-    width = 2 if settings.band_width is None else settings.band_width
-    return Band(labels, data.lattice, len(data.problem.model.mixture), width, touching=settings.models_mixing)
+    recipe = data.problem.recipe
+    return Band(
+        labels, data.lattice, len(data.problem.model.mixture), recipe.band_width, touching=recipe.data_term == "blurred"
+    )
 
 
 def _resumed(data: BlockData, front: Front) -> tuple[Band, Front]:
@@ -78,10 +85,10 @@ def _resumed(data: BlockData, front: Front) -> tuple[Band, Front]:
 
 def _started(data: BlockData) -> tuple[Band, Front]:
     problem = data.problem
-    if problem.settings.start in (None, "hmrf"):
+    if problem.recipe.start == "hmrf":
         labels, denoised = label_block(data)
         band = _band(data, labels)
-        phi = start_within_voxels(data, band, denoised) if problem.settings.models_mixing else band.stepped(1)
+        phi = start_within_voxels(data, band, denoised) if problem.recipe.data_term == "blurred" else band.stepped(1)
         return band, band.front(phi)
     labels = nearest_labels(data, data.values)[0]
     if problem.scan.start is not None:
@@ -101,9 +108,3 @@ def _prefilter(data: BlockData, state: State | None) -> np.ndarray:
     if field is not None:
         data.values = field.correct(filtered, lattice.flatten(field.interpolate(field.effective, data.region)))
     return filtered
-
-
-def _data_term(data: BlockData, band: Band) -> DataTerm:
-    if data.problem.settings.method == "fuzzy":
-        return FuzzyClustering(data, band)
-    return BlurredFit(data, band) if data.problem.settings.models_mixing else LocalClustering(data, band)

@@ -41,15 +41,15 @@ class LocalClustering(DataTerm):
         """−(e₁ − e₂) of equation 28. An adaptive step cannot bear outliers; the published one takes them whole."""
         band = self.band
         force = (self.errors(band.under, band.voxels) - self.errors(band.owner, band.voxels)) / (2 * self.contrast**2)
-        return force if self.data.problem.settings.time_step else np.clip(force, -2, 2)
+        return force if self.data.problem.recipe.time_step else np.clip(force, -2, 2)
 
     def force(self, phi: np.ndarray) -> np.ndarray:
         return self._force
 
     def precision(self) -> float:
         """From a start that is already close, slower movement in 3D is only the wearing away of thin sheets."""
-        settings = self.data.problem.settings
-        close = settings.start not in ("box", "labels") and not settings.time_step
+        recipe = self.data.problem.recipe
+        close = not recipe.starts_far and not recipe.time_step
         return _CREEP if close and len(self.data.lattice.axes) == 3 else 0.0
 
     def assess(self, front: Front) -> Assessment:

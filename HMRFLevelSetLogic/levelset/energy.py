@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..model.priors import prior_force
 from ..model.problem import BlockData
 from ..voxels.lattice import pick
 from .band import Band, Front
@@ -37,9 +38,9 @@ class DataTerm(ABC):
         """The log odds of the prior maps, in the energy's unit."""
         if (priors := self.data.priors) is None:
             return 0.0
-        classes, band = np.pad(self.data.problem.model.mixture.classes, (1, 0)), self.band
-        odds = priors[classes[band.under], band.voxels] - priors[classes[band.owner], band.voxels]
-        return np.clip(odds * np.square(np.float32(self.data.problem.noise / 2) / self.contrast), -1, 1)
+        maps, band = np.pad(self.data.problem.model.mixture.maps, (1, 0)), self.band
+        odds = priors[maps[band.under], band.voxels] - priors[maps[band.owner], band.voxels]
+        return prior_force(odds, self.data.problem.noise, self.contrast)
 
     @abstractmethod
     def force(self, phi: np.ndarray) -> np.ndarray:

@@ -46,14 +46,13 @@ class Evolution:
     """Moves a front in place. Painted seeds stay."""
 
     def __init__(self, data: BlockData, energy: DataTerm, front: Front) -> None:
-        settings, band = data.problem.settings, energy.band
-        assert settings.delta and settings.delta_width and settings.potential, "the settings are resolved by now"
+        recipe, band = data.problem.recipe, energy.band
         self._geometry, self._energy, self._front = Geometry(band), energy, front
         self._free = None if data.seeds is None else pick(data.seeds, band.voxels) == 0
-        self._delta, self._potential = (settings.delta, settings.delta_width), settings.potential
-        self._keep, self._reach = F(settings.keep_curvature or 0), settings.curvature_reach or 1
-        self._distance = F(settings.distance_weight or 0)
-        if settings.time_step is None:
+        self._delta, self._potential = (recipe.delta, recipe.delta_width), recipe.potential
+        self._keep, self._reach = F(recipe.keep_curvature), recipe.curvature_reach
+        self._distance = F(recipe.distance_weight)
+        if not recipe.time_step:
             self._length = _length_weights(data, energy)
             self._rate = F(0.95) / (F(energy.stiffness) + F(_RIPPLE) * self._length)
             # Smoothing that reaches further has slower modes, which momentum speeds up.
@@ -62,17 +61,16 @@ class Evolution:
             # Equation 28 as printed: on intensities of 0 to 255, and with e₁ − e₂, which is twice our force.
             unit = 2 * energy.contrast**2
             self._length, self._rate = (
-                F(settings.length_weight or 0) / unit,
-                F(settings.time_step * delta_peak(*self._delta) * 255**2) * unit,
+                F(recipe.length_weight) / unit,
+                F(recipe.time_step * delta_peak(*self._delta) * 255**2) * unit,
             )
-            self._distance, self._momentum, limit = self._distance * F(settings.time_step), F(0), 1e9
+            self._distance, self._momentum, limit = self._distance * F(recipe.time_step), F(0), 1e9
         # A force that pins the boundary is costly, and changes slowly beside the smoothing, which bounds the step.
         self._steps, self._refresh = 0, 1
-        if energy.pins_boundary and settings.time_step is None:
+        if energy.pins_boundary and not recipe.time_step:
             self._refresh = int(np.clip(0.6 / (energy.stiffness * self._rate.max(initial=1e-3)), 1, 3))
-        slack = F(limit + _HELD)
-        self._lowest = F(_HELD) - slack * ~(band.outermost & band.inside)
-        self._highest = slack * ~(band.outermost & ~band.inside) - F(_HELD)
+        self._lowest = np.where(band.outermost & band.inside, F(_HELD), F(-limit))
+        self._highest = np.where(band.outermost & ~band.inside, F(-_HELD), F(limit))
 
     def _shape_terms(self) -> tuple[np.ndarray, np.ndarray]:
         """The curvature, and div(p′(s)/s ∇φ)."""
@@ -91,19 +89,19 @@ class Evolution:
         if self._steps % self._refresh == 0:
             near = self._near = delta(phi, *self._delta)
             self._force = near * self._energy.force(phi)
-            self._usual = self._geometry.averaging(near * near, self._reach) if self._keep else None
+            self._local_mean = self._geometry.averaging(near * near, self._reach) if self._keep else None
         self._steps += 1
-        change, evening = self._shape_terms()
-        if self._usual:
+        change, distance_flow = self._shape_terms()
+        if self._local_mean:
             # Only a curvature that differs from its surroundings is noise. A small hole has the same all round.
-            change -= self._keep * self._usual(change)
+            change -= self._keep * self._local_mean(change)
         change *= self._length
         # Where the force pins the boundary, every level is smoothed, and the outer ones steady the zero level.
         if not self._energy.pins_boundary:
             change *= self._near
         change += self._force
         change *= self._rate
-        change += self._distance * evening
+        change += self._distance * distance_flow
         velocity *= self._momentum
         velocity += change
         if self._free is not None:
@@ -135,7 +133,7 @@ class Evolution:
 def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
     """The setting holds for the weakest boundary. One with more contrast, or more gain, needs less."""
     problem, contrast = data.problem, energy.contrast
-    weight, least = F(problem.settings.length_weight or 0), 0.0
+    weight, least = F(problem.recipe.length_weight), 0.0
     if energy.pins_boundary:
         contrast = contrast if data.stretch is None else contrast * pick(data.stretch, energy.band.voxels)
         least = min(float(weight), least_length_weight(problem.blur))

@@ -48,17 +48,17 @@ def pooled(shares: np.ndarray, lattice: Lattice, kind: str) -> np.ndarray:
 
 class FuzzyClustering(LocalClustering):
     def _fitting_force(self) -> np.ndarray:
-        settings, band = self.data.problem.settings, self.band
+        recipe, band = self.data.problem.recipe, self.band
         every = [self.errors(np.array([label])) for label in range(1, self.levels.shape[1])]
         errors = np.array(every) + np.float32(1e-8)
-        shares = memberships(errors, settings.fuzziness)
-        if settings.spatial_power:  # equation 59, in logarithms: high powers underflow
-            votes = np.clip(pooled(shares, self.data.lattice, settings.spatial_filter), 1e-6, 1)
-            logs = settings.membership_power * np.log(np.clip(shares, 1e-20, 1))
-            logs += settings.spatial_power * np.log(votes)
-            shares = np.exp(np.clip(logs - logs.max(axis=0), -60 / settings.fuzziness, 0))
+        shares = memberships(errors, recipe.fuzziness)
+        if recipe.spatial_power:  # equation 59, in logarithms: high powers underflow
+            votes = np.clip(pooled(shares, self.data.lattice, recipe.spatial_filter), 1e-6, 1)
+            logs = recipe.membership_power * np.log(np.clip(shares, 1e-20, 1))
+            logs += recipe.spatial_power * np.log(votes)
+            shares = np.exp(np.clip(logs - logs.max(axis=0), -60 / recipe.fuzziness, 0))
             shares /= shares.sum(axis=0)
-        self._weights = shares**settings.fuzziness
+        self._weights = shares**recipe.fuzziness
         self._costs = self._weights * errors
         # Equation 32, whose sign is right: uᵐe is largest for the class that fits best. Its size falls to nothing at a
         # class's mean, so it is normalised before it meets the length term.

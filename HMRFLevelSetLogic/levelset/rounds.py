@@ -36,20 +36,20 @@ def learn(
     on_round: Callable[[int, float], None],
 ) -> Learned:
     """Evolves these blocks together until they and the model have settled, or the steps have run out."""
-    settings = problem.settings
+    recipe = problem.recipe
     states: list[State | None] = [None] * len(blocks)
     feedbacks: list[Feedback | None] = [None] * len(blocks)
     energies: list[float] = []
     # Far from the object, a free field would explain the object away before the constants could tell it apart.
-    holding_field = settings.start in ("box", "labels") and not settings.time_step
-    left = limit = settings.iterations or 0
+    holding_field = recipe.starts_far and not recipe.time_step
+    left = limit = recipe.iterations
     steady = False
     while left > 0:
         usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
-        steps = min(left, _FIRST_STEPS if not energies or settings.time_step else usual)
+        steps = min(left, _FIRST_STEPS if not energies or recipe.time_step else usual)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
         tasks = ((problem, blocks[i], states[i], steps, True) for i in due)  # so that a replaced state is freed
-        done = runner.done + (until - runner.done) * (steps / left if settings.time_step else 0.55)
+        done = runner.done + (until - runner.done) * (steps / left if recipe.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
             states[i], feedbacks[i] = outcome
         left = min(left - 1, limit - max(state.steps for state in states if state))
@@ -73,7 +73,7 @@ def learn(
 
 def settle(problem: Problem, block: Block) -> State:
     """Takes a block from start to finish under a model that others have learned."""
-    left, steps = problem.settings.iterations or 0, _STEPS_AFTER_STAGE_ONE if problem.settings.models_mixing else _STEPS
+    left, steps = problem.recipe.iterations, _STEPS_AFTER_STAGE_ONE if problem.recipe.data_term == "blurred" else _STEPS
     state = advance(problem, block, None, min(left, steps), False)[0]
     while (left := left - steps) > 0 and not state.settled:
         state = advance(problem, block, state, min(left, steps), False)[0]

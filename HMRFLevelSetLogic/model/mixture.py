@@ -15,22 +15,23 @@ class Mixture:
     sds: np.ndarray  # components × channels
     sizes: np.ndarray  # the share of the sample that each holds
     classes: np.ndarray  # the class that each belongs to, counted from 0
+    maps: np.ndarray  # the prior map that each reads, where there are any
 
     @classmethod
-    def at(cls, means: np.ndarray, classes: np.ndarray | None = None) -> Mixture:
+    def at(cls, means: np.ndarray, classes: np.ndarray | None = None, maps: np.ndarray | None = None) -> Mixture:
         """Components with these means, each wide enough to reach its nearest neighbour."""
         means = np.array(means, np.float32)
         count = len(means)
-        mixture = cls(means, np.ones_like(means), np.full(count, 1 / count), np.arange(count))
-        mixture = replace(mixture, sds=mixture.sds * mixture.gaps[:, None] / 4)
-        return (mixture if classes is None else replace(mixture, classes=np.array(classes))).ordered()
+        classes = np.arange(count) if classes is None else np.array(classes)
+        mixture = cls(means, np.ones_like(means), np.full(count, 1 / count), classes, classes if maps is None else maps)
+        return replace(mixture, sds=mixture.sds * mixture.gaps[:, None] / 4).ordered()
 
     def __len__(self) -> int:
         return len(self.means)
 
     def ordered(self) -> Mixture:
         order = np.argsort(self.means[:, 0], kind="stable")
-        return Mixture(self.means[order], self.sds[order], self.sizes[order], self.classes[order])
+        return Mixture(self.means[order], self.sds[order], self.sizes[order], self.classes[order], self.maps[order])
 
     @property
     def gaps(self) -> np.ndarray:
@@ -73,17 +74,9 @@ class Mixture:
         return cost
 
     def costs(self, values: np.ndarray, shared_sd: float | None, priors: np.ndarray | None = None) -> np.ndarray:
-        """Components × voxels. `priors` are costs too, classes × voxels."""
+        """Components × voxels. `priors` are costs too, maps × voxels."""
         costs = np.array([self.cost(k, values, shared_sd) for k in range(len(self))])
-        return costs if priors is None else costs + priors[self.classes]
-
-
-def prior_costs(maps: np.ndarray) -> np.ndarray | None:
-    """Minus the log of probability maps on any scale. No map rules a class out entirely: atlases are never exact."""
-    if not len(maps):
-        return None
-    maps = np.nan_to_num(maps.astype(np.float32), posinf=0, neginf=0).clip(0)
-    return -np.log(maps / np.maximum(maps.sum(axis=0), np.float32(1e-30)) + np.float32(1e-4))
+        return costs if priors is None else costs + priors[self.maps]
 
 
 def cheapest(costs: np.ndarray) -> np.ndarray:

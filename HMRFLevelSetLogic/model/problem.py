@@ -10,10 +10,10 @@ import numpy as np
 from ..prepare.marks import read_labels
 from ..prepare.sample import Nodes
 from ..prepare.scan import Scan
-from ..settings import Settings
 from ..voxels.grid import Region
 from ..voxels.lattice import Lattice
-from .mixture import prior_costs
+from .priors import prior_costs
+from .recipe import Recipe
 from .update import Model
 
 
@@ -22,7 +22,7 @@ class Problem:
     """Small and picklable, provided that the scan's volumes are."""
 
     scan: Scan
-    settings: Settings  # with nothing left to set from the data
+    recipe: Recipe
     model: Model
     nodes: Nodes
     noise: float

@@ -10,6 +10,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from ..errors import Cancelled, InputError
 from .grid import Region
 from .machine import available_cores
@@ -17,6 +19,7 @@ from .machine import available_cores
 BLOCK_VOXELS = 450_000  # large enough to repay the halo, small enough to stay in the processor's cache
 HALO = 5
 LEARNING_BLOCKS = 40  # at most this many refine the global model; the rest then need it only once
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall in line with nothing
 T = TypeVar("T")
 
 
@@ -58,12 +61,19 @@ def split(box: Region, parts: int = 1) -> list[Block]:
     return [Block(core, widened(core, HALO, box)) for core in itertools.product(*cuts)]
 
 
+def scattered(count: int, most: int) -> np.ndarray:
+    """At most this many of the indices below `count`, evenly spread but in step with no row or period."""
+    if count <= most:
+        return np.arange(count)
+    steps = np.arange(most)
+    return ((steps + steps * GOLDEN_RATIO % 1) * (count / most)).astype(int)
+
+
 def learning_blocks(blocks: Sequence[Block], has_edges: Sequence[bool]) -> list[int]:
     """The blocks that refine the global model: all of them, or in a large volume some from all over that hold edges."""
     most = LEARNING_BLOCKS * BLOCK_VOXELS // max(math.prod(extent(block.core)) for block in blocks)
     busy = [i for i, busy in enumerate(has_edges) if busy or len(blocks) <= most] or [0]
-    # Steps of the golden ratio do not fall in line with the rows of blocks.
-    return sorted({busy[int(n * 0.618034 % 1 * len(busy))] for n in range(most)}) if len(busy) > most else busy
+    return [busy[i] for i in np.unique(scattered(len(busy), most))]
 
 
 def default_threads() -> int:

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from HMRFLevelSetLogic import Settings
+from HMRFLevelSetLogic.engine.weights import chosen_method, make_recipe
 from HMRFLevelSetLogic.model.mixture import Mixture
 from HMRFLevelSetLogic.model.problem import BlockData, Problem
 from HMRFLevelSetLogic.model.update import Model
@@ -34,13 +35,14 @@ def sample_of(image, spacing=(1, 1, 1)):
 def mixture_of(means, sds=None, classes=None, sizes=None):
     count = len(means)
     means, sds = (np.array(each, np.float32)[:, None] for each in (means, sds or [0.1] * count))
-    return Mixture(means, sds, np.array(sizes or [1 / count] * count), np.array(classes or range(count)))
+    return Mixture(means, sds, np.array(sizes or [1 / count] * count), *[np.array(classes or range(count))] * 2)
 
 
 def block_of(image, means, field=None, spacing=(1, 1, 1), blur=(0, 0, 0), **settings):
     model, unmarked = Model(mixture_of(means), field), np.zeros(256, np.uint8)
     nodes = sample_of(image, spacing).nodes
-    problem = Problem(scan_of(image, spacing), Settings(**settings), model, nodes, 0.0, blur, unmarked, unmarked)
+    recipe = make_recipe(Settings(**settings), chosen_method(Settings(**settings), False), "none", True, 0, blur)
+    problem = Problem(scan_of(image, spacing), recipe, model, nodes, 0.0, blur, unmarked, unmarked)
     return BlockData(problem, whole(image.shape))
 
 
