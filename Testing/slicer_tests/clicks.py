@@ -14,7 +14,11 @@ def _reach(widget):
 
 
 def click(widget):
-    QTest.mouseClick(_reach(widget), Qt.LeftButton, pos=QPoint(8, 10))
+    real = _reach(widget)
+    real.activateWindow()
+    QtWidgets.QApplication.processEvents()
+    real.setFocus(Qt.MouseFocusReason)
+    QTest.mouseClick(real, Qt.LeftButton, pos=QPoint(8, 10))
 
 
 def choose(widget, text):

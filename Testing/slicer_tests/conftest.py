@@ -17,14 +17,16 @@ def pytest_unconfigure():
 
 @pytest.fixture(autouse=True)
 def host(monkeypatch):
-    """An empty scene. Afterwards no slot or observer may have raised, and no temporary file may be left."""
+    """An empty scene. Afterwards no slot may have raised, and no error or temporary file may be left."""
     raised = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: raised.append(error))
     yield HOST
     slicer.mrmlScene.Clear()
     HOST.wait_until(lambda: not any(HOST.temporary.iterdir()), seconds=20)
+    logged, HOST.errors = HOST.errors, []
     if raised:
         raise raised[0]
+    assert not logged
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def module_widget():
 @pytest.fixture
 def panel(module_widget):
     """One widget serves all the tests, as it serves scene after scene in the application."""
-    module_widget.enter()
+    module_widget.parent.enter()
     unwrap(module_widget.parent).resize(440, 1800)
     yield module_widget.panel
-    module_widget.exit()
+    module_widget.parent.exit()

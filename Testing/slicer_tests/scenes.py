@@ -98,7 +98,8 @@ def column(table, name):
 
 def node_ids():
     """The nodes that a user sees."""
-    return {node.GetID() for node in slicer.mrmlScene.GetNodes() if not node.GetHideFromEditors()}
+    nodes = (node for node in slicer.mrmlScene.GetNodes() if not node.IsA("vtkMRMLSubjectHierarchyNode"))
+    return {node.GetID() for node in nodes if not node.GetHideFromEditors()}
 
 
 def as_before(volume):

@@ -5,6 +5,7 @@ import pytest
 import qt
 import slicer
 from clicks import choose, click, expand, tick, type_in
+from PySide6 import QtWidgets
 from scenes import (
     THREE,
     add_segmentation,
@@ -98,6 +99,40 @@ def test_a_run_finishes_while_another_module_is_open(host, module_widget, panel,
     finish(host, panel)
     module_widget.enter()
     assert panel.ui.resultsSection.visible and panel.ui.applyButton.enabled
+
+
+def test_the_panel_works_after_reload(host, volume):
+    old = host.open_module("HMRFLevelSet")
+    old.cleanup()
+    old.parent.reload()
+    new = old.parent.self()
+    try:
+        click(new.panel.ui.applyButton)
+        assert new.panel.job is not None
+    finally:
+        new.cleanup()
+        new.parent.close()
+
+
+def test_apply_does_not_pass_the_focus_to_a_setting(panel, volume):
+    click(panel.ui.applyButton)
+    assert QtWidgets.QApplication.focusWidget() is None
+
+
+def test_the_histogram_leaves_the_3d_view_in_place(panel, logic, volume):
+    layouts, manager = slicer.vtkMRMLLayoutNode, slicer.app.layoutManager()
+    manager.setLayout(layouts.SlicerLayoutFourUpView)
+    choose(panel.ui.segmentationSelector, logic.run(volume, THREE).segmentation.GetName())
+    click(panel.ui.histogramButton)
+    assert manager.layout == layouts.SlicerLayoutConventionalPlotView
+
+
+def test_editing_starts_on_a_segment_that_is_shown(host, panel, logic, volume):
+    node = logic.run(volume, THREE).segmentation
+    choose(panel.ui.segmentationSelector, node.GetName())
+    editor = host.open_segment_editor()
+    click(panel.ui.editButton)
+    assert editor.currentSegmentID() == node.GetSegmentation().GetNthSegmentID(1)
 
 
 def test_quality_flags_are_shown_as_plain_text(panel, logic, volume):

@@ -57,6 +57,13 @@ def test_preview_apply_and_undo(editing):
     assert np.array_equal(editing.mask(), editing.rough)
 
 
+def test_the_preview_logs_no_error(editing):
+    editing.press(editing.effect.previewButton)
+    assert editing.previews()
+    click(editing.effect.cancelButton)
+    assert not editing.host.errors
+
+
 def test_apply_returns_at_once_and_keeps_within_the_distance(editing):
     type_in(editing.effect.distanceSpinBox, "1")
     click(editing.effect.applyButton)

@@ -7,6 +7,7 @@ import types
 from pathlib import Path
 
 import slicer
+import vtk
 from PySide6 import QtCore, QtWidgets
 
 from . import pythonqt, scripted, segment_editor, widgets  # noqa: F401
@@ -49,8 +50,39 @@ class qSlicerScriptedLoadableModule(qSlicerAbstractModule):
 
 
 class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
+    isEntered = stored(bool, "isEntered", False)
+
     def self(self):
         return self._python
+
+    def enter(self):
+        self._isEntered = True
+        self._python.enter()
+
+    def exit(self):
+        self._isEntered = False
+        self._python.exit()
+
+    def reload(self):
+        """Sets up a new Python widget, and does not enter it."""
+        self._python = self._kind(wrap(self))
+        self._python.setup()
+
+
+class qSlicerLayoutManager(QtCore.QObject):
+    """The layout is that of the scene's layout node, which Slicer's own logics change too."""
+
+    layout = QtCore.Property(int, lambda self: self._node().GetViewArrangement())
+
+    def setLayout(self, layout):
+        self._node().SetViewArrangement(layout)
+
+    def mrmlSliceLogics(self):
+        return vtk.vtkCollection()
+
+    def _node(self):
+        scene = slicer.mrmlScene
+        return scene.GetFirstNodeByClass("vtkMRMLLayoutNode") or scene.AddNewNodeByClass("vtkMRMLLayoutNode")
 
 
 class qSlicerModuleFactoryManager(QtCore.QObject):
@@ -111,12 +143,13 @@ class qSlicerApplication(QtCore.QObject):
         super().__init__()
         self._host, self._manager = host, qSlicerModuleManager(host)
         self._window, self._options = qSlicerMainWindow(), qSlicerCommandOptions()
+        self._layouts = qSlicerLayoutManager()
 
     def moduleManager(self):
         return self._manager
 
     def layoutManager(self):
-        return None
+        return self._layouts
 
     def topLevelWidgets(self):
         return [self._window]
@@ -143,6 +176,8 @@ class Host:
 
     def __init__(self):
         self.exit_status = None
+        self.errors = []  # what the application would log as critical
+        self._widgets = []  # their selectors observe the scene for good
         self._qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
         self._folder = tempfile.TemporaryDirectory()
         self.temporary = Path(self._folder.name, "Slicer tëmp")
@@ -188,7 +223,20 @@ class Host:
         logic.SetMRMLSceneDataIO(scene, self._remote, self._data)
         for name, kind in _LOGICS.items():
             self._add_module(name, kind())
+        scene.AddObserver(scene.NodeAddedEvent, self._watch_hidden_segmentation)
         logic.CreateProcessingThread()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _watch_hidden_segmentation(self, scene, event, node):
+        """A hidden node gets no subject hierarchy item, which the Segmentations plugin looks for on each change."""
+        if node.IsA("vtkMRMLSegmentationNode") and node.GetHideFromEditors():
+            kind = slicer.vtkSegmentation
+            for change in (kind.SegmentAdded, kind.SegmentRemoved, kind.SegmentModified, node.DisplayModifiedEvent):
+                node.AddObserver(change, self._miss_hierarchy_item)
+
+    def _miss_hierarchy_item(self, node, event):
+        if slicer.mrmlScene.IsNodePresent(node):
+            self.errors.append(f"no subject hierarchy item for {node.GetName()}")
 
     def _add_module(self, name, logic):
         logic.SetMRMLApplicationLogic(self.application_logic)
@@ -215,11 +263,12 @@ class Host:
         """Creates and enters the module's widget."""
         parent = qSlicerScriptedLoadableModuleWidget()
         QtWidgets.QVBoxLayout(parent).setContentsMargins(0, 0, 0, 0)
-        parent._python = widget = getattr(sys.modules[name], f"{name}Widget")(wrap(parent))
-        widget.setup()
+        parent._kind = getattr(sys.modules[name], f"{name}Widget")
+        self._widgets.append(parent)
+        parent.reload()
         parent.show()
-        widget.enter()
-        return widget
+        parent.enter()
+        return parent.self()
 
     def open_segment_editor(self):
         editor = segment_editor.qMRMLSegmentEditorWidget(self.application_logic)

@@ -98,6 +98,11 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
 
     def setSegmentationNode(self, node):
         self._logic.SetSegmentationNode(node)
+        if not self.currentSegmentID():  # the editor picks the first, hidden or not
+            self.setCurrentSegmentID(node.GetSegmentation().GetNthSegmentID(0))
+
+    def currentSegmentID(self):
+        return self._logic.GetCurrentSegmentID()
 
     def setSourceVolumeNode(self, node):
         self._logic.SetSourceVolumeNode(node)
