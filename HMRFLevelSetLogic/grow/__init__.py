@@ -1,0 +1,83 @@
+"""Grows objects from a few painted strokes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..errors import InputError
+from ..prepare.scan import checked_scan
+from ..voxels.blocks import running
+from ..voxels.grid import Grid, Region
+from .one import membership
+from .strokes import MarkedObject, Strokes, clipped
+
+__all__ = ["grow", "stroke_box"]
+
+
+def stroke_box(
+    seeds: np.ndarray,
+    spacing: Sequence[float] | Grid | None,
+    *,
+    corner: Sequence[int] | None = None,
+    shape: Sequence[int] | None = None,
+) -> Region:
+    """The part of the scan that `grow` reads and labels. Growing that part alone gives the same labels.
+
+    If `seeds` is itself a part of the scan, `corner` is the index of its first voxel and `shape` is the scan's.
+    """
+    # An array of the scan's shape that takes no memory has the shape and spacing checked as `grow` checks them.
+    scan, given = checked_scan(np.broadcast_to(False, seeds.shape if shape is None else tuple(shape)), spacing)
+    solid = np.asarray(seeds).reshape((1, *seeds.shape)[-3:])
+    first = (0, 0, 0) if corner is None else (0, *corner)[-3:]
+    box = Strokes(solid, scan.grid.spacing, scan.grid.shape).box(scan.grid.shape, first)
+    return (*[slice(0, 1)] * len(given), *box)[-len(given) :]
+
+
+def grow(
+    image: np.ndarray,
+    spacing: Sequence[float] | Grid | None,
+    seeds: np.ndarray,
+    *,
+    threads: int | None = None,
+    progress: Callable[[float, str], None] | None = None,
+    cancel: Callable[[], bool] | None = None,
+) -> np.ndarray:
+    """Labels in the image's shape, as uint8. `seeds` is 0 where nothing is painted, and strokes keep their values.
+
+    A label that lies round another is the background, and fills the rest of `stroke_box`. All else is 0.
+    """
+    scan, shape = checked_scan(image, spacing, seeds=seeds)
+    if scan.seeds is None:
+        raise InputError("there are no strokes; pass them as an array in the image's shape")
+    strokes = Strokes(scan.seeds[...], scan.grid.spacing, scan.grid.shape)
+    box = strokes.box(scan.grid.shape)
+    labels = np.zeros(scan.grid.shape, np.uint8)
+    found, values = labels[box], scan.channels[0][box]
+    origin = strokes.origin - [part.start for part in box]
+    painted = np.zeros_like(found)
+    painted[tuple((strokes.voxels + origin).T)] = strokes.labels
+
+    def grown(marked: MarkedObject) -> tuple[Region, np.ndarray]:
+        region = clipped(*marked.corners(strokes.lengths), origin, found.shape)
+        first = np.array([part.start for part in region]) - origin
+        own = np.zeros(found[region].shape, bool)
+        own[tuple((marked.voxels - first).T)] = True
+        if not np.isfinite(values[region][own]).any():
+            raise InputError(
+                f"a stroke of label {marked.label} lies where the scan has no values; paint inside the scan"
+            )
+        foreign = (painted[region] > 0) & (painted[region] != marked.label)
+        return region, membership(values[region], own, foreign, marked.shell, first * strokes.lengths, strokes.lengths)
+
+    found[...] = strokes.background
+    best = np.zeros(found.shape, np.float32)
+    with running(threads, progress=progress, cancel=cancel) as runner:
+        runner.progress(0.0, "Growing")
+        results = runner.map(grown, [(marked,) for marked in strokes.objects], 1.0)
+        for marked, (region, share) in zip(strokes.objects, results, strict=True):
+            found[region][share > best[region]] = marked.label
+            np.maximum(best[region], share, out=best[region])
+    np.copyto(found, painted, where=painted > 0)
+    return labels.reshape(shape)
