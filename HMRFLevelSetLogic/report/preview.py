@@ -6,13 +6,12 @@ import io
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..measure.slabs import slabs
+from ..voxels import slabs
 from ..voxels.grid import Grid, Region
 
 if TYPE_CHECKING:
@@ -104,6 +103,8 @@ def _planes(result: Result) -> list[Plane]:
     extents = np.multiply(grid.shape, grid.spacing)
     scale = _SIDE / max(extent for extent, n in zip(extents, grid.shape, strict=True) if n > 1)
     centre = _centre(result)
+    thickness = max(2, slabs.SLAB_VOXELS // (grid.shape[1] * grid.shape[2]))
+    runs = [slice(z, z + thickness) for z in range(0, grid.shape[0], thickness)]
     planes = []
     for name, through, down, right in (("Axial", 2, 1, 0), ("Coronal", 1, 2, 0), ("Sagittal", 0, 2, 1)):
         axes = axis_of[through], axis_of[down], axis_of[right]
@@ -114,7 +115,7 @@ def _planes(result: Result) -> list[Plane]:
         where = f"{'zyx'[axes[0]]} = {index}" if grid.shape[axes[0]] > 1 else ""
         planes.append(
             Plane(
-                [(z, rows, columns) for z in (starmap(slice, slabs(grid.shape)) if axes[0] else [depths])],
+                [(z, rows, columns) for z in (runs if axes[0] else [depths])],
                 axes,
                 (-sign_of[down] if down == 2 else sign_of[down], sign_of[right]),
                 (max(1, round(extents[axes[2]] * scale)), max(1, round(extents[axes[1]] * scale))),
