@@ -7,6 +7,6 @@ from pathlib import Path
 if __name__ == "__main__":
     # Installed, this file is in cli-modules and the packages are next door. In a checkout they are beside it.
     sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "qt-scripted-modules"))
-    from HMRFLevelSetLib.worker import work
+    from HMRFLevelSetLib.worker.process import work
 
     work(Path(sys.argv[-1]))

@@ -2,11 +2,11 @@
 <executable>
   <category>Developer Tools</category>
   <title>HMRF Level Set worker</title>
-  <description><![CDATA[Computes in the background for the HMRF Level Set module and the Snap to image effect. Use those instead.]]></description>
+  <description><![CDATA[Computes in the background for the HMRF Level Set module and its Segment Editor effects. Use those instead.]]></description>
   <license>MIT</license>
   <contributor>The HMRFLevelSet contributors</contributor>
   <parameters>
-    <label>Job</label>
+    <label>Task</label>
     <description><![CDATA[What to compute]]></description>
     <directory>
       <name>folder</name>

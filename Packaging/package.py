@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 _SCHEMA = (
     "https://raw.githubusercontent.com/Slicer/Slicer/main/Schemas/slicer-extension-catalog-entry-schema-v1.0.1.json#"
 )
-_SHIPPED = {".py", ".png", ".ui", ".xml", ".css", ".html", ".json"}
+_NOT_SHIPPED = re.compile(r"(^|/)(\.|__pycache__/|CMakeLists\.txt$|py\.typed$)")  # as in the two CMakeLists.txt
 
 
 def metadata() -> dict[str, str]:
@@ -40,7 +40,7 @@ def installed_files(slicer: str) -> Iterator[tuple[Path, str]]:
     """Each source file, and its place in an installed extension."""
     for folder, base in ((ROOT / NAME, ROOT / NAME), (ROOT / f"{NAME}Logic", ROOT)):
         for path in sorted(folder.rglob("*")):
-            if path.suffix in _SHIPPED:
+            if path.is_file() and not _NOT_SHIPPED.search(path.relative_to(base).as_posix()):
                 kind = "cli-modules" if path.stem == f"{NAME}CLI" else "qt-scripted-modules"
                 yield path, f"lib/Slicer-{slicer}/{kind}/{path.relative_to(base).as_posix()}"
     yield ROOT / "LICENSE", f"share/Slicer-{slicer}/LICENSE"

@@ -30,19 +30,19 @@ def scans(data: Path | None, large: bool) -> Iterator[tuple[str, np.ndarray, Any
 
 
 def in_background(start: Callable[[], Any]) -> tuple[float, float, Any]:
-    """The seconds until the job is over, the longest stretch for which the main thread was busy, and the result."""
+    """The seconds until the task is over, the longest stretch for which the main thread was busy, and the result."""
     begun = time.perf_counter()
-    longest, job = timed(start)
-    while job.running:
+    longest, task = timed(start)
+    while task.running:
         longest = max(longest, timed(slicer.app.processEvents)[0])
         time.sleep(0.01)
-    return time.perf_counter() - begun, longest, job.wait()
+    return time.perf_counter() - begun, longest, task.wait()
 
 
-def cancelling(host: Host, job: Any) -> float:
+def cancelling(host: Host, task: Any) -> float:
     """From Cancel in mid-run until the process and its files are gone."""
-    host.wait_until(lambda: job.stage or not job.running)
-    return timed(lambda: (job.cancel(), host.wait_until(lambda: not any(host.temporary.iterdir()))))[0]
+    host.wait_until(lambda: task.stage or not task.running)
+    return timed(lambda: (task.cancel(), host.wait_until(lambda: not any(host.temporary.iterdir()))))[0]
 
 
 def snapping(host: Host, volume: Any, segmentation: Any) -> tuple[float, float]:
@@ -52,7 +52,7 @@ def snapping(host: Host, volume: Any, segmentation: Any) -> tuple[float, float]:
     editor.setSourceVolumeNode(volume)
     editor.setCurrentSegmentID(segmentation.GetSegmentation().GetSegmentIDs()[-1])
     effect = editor._activate("Snap to image")
-    return in_background(lambda: (effect.onApply(), effect.job)[1])[:2]
+    return in_background(lambda: (effect.onApply(), effect.task)[1])[:2]
 
 
 def measure(host: Host, name: str, scan: np.ndarray, spacing: Any, settings: Settings) -> list[object]:

@@ -6,7 +6,7 @@ from scenes import MODULE, add_volume, small_phantom
 from slicer_host import Host, unwrap
 
 # The test modules import HMRFLevelSetLib, which needs the host in place. Loading the module's file alone is what
-# dropping the checkout on Slicer does, so the first job has to load the CLI.
+# dropping the checkout on Slicer does, so the first task has to load the CLI.
 HOST = Host()
 HOST.load_file(MODULE / "HMRFLevelSet.py")
 

@@ -7,8 +7,8 @@ import numpy as np
 import slicer
 
 from HMRFLevelSet import HMRFLevelSetLogic as Logic
-from HMRFLevelSetLib import tasks
-from HMRFLevelSetLib.job import Job
+from HMRFLevelSetLib.scene.background import BackgroundTask
+from HMRFLevelSetLib.worker import tasks
 from HMRFLevelSetLogic import Settings, phantoms
 
 assert phantoms.__file__.startswith(sys.argv[1]) and importlib.util.find_spec("tqdm") is None
@@ -24,5 +24,5 @@ ball = slicer.util.arrayFromSegmentBinaryLabelmap(node, node.GetSegmentation().G
 assert np.mean(ball == (phantom.truth == 2)) > 0.98
 assert logic.compare(node, node, volume).GetCellText(1, 2) == "1"
 request = {"task": "snap", "scan": phantom.scan, "region": np.roll(ball, 1, 0), "spacing": (1, 1, 1), "distance": 3}
-assert np.mean(Job(request, lambda answer: answer["region"]).wait() == ball) > 0.99
+assert np.mean(BackgroundTask(request, lambda answer: answer["region"]).wait() == ball) > 0.99
 slicer.util.exit(0)

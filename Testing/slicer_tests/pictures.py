@@ -34,7 +34,7 @@ def draw_icons(size=1024):
     pen.polygon(outline(0.29, 0.12, size), "#55a8f2")
     for start in range(0, 360, 45):
         pen.arc((20, 20, size - 20, size - 20), start, start + 28, "#e8a000", size // 12)
-    effect.resize((64, 64), Image.LANCZOS).save(MODULE / "HMRFLevelSetEffect/SegmentEditorEffect.png", optimize=True)
+    effect.resize((64, 64), Image.LANCZOS).save(MODULE / "HMRFLevelSetSnap/SegmentEditorEffect.png", optimize=True)
 
 
 def side_by_side(*pictures):
@@ -53,11 +53,11 @@ def draw_tutorial(host):
     host.load_folder(MODULE)
     widget = host.open_module("HMRFLevelSet")
     panel, ui = widget.panel, widget.panel.ui
-    volume, phantom = sys.modules["HMRFLevelSetLib.sample"].load()
+    volume, phantom = sys.modules["HMRFLevelSetLib.scene.sample"].load()
     scan = slice_view(host, volume)
     Image.fromarray(scan).convert("L").resize((160, 160)).save(MODULE / "Resources/Icons/HMRFPhantom.png")
     click(ui.applyButton)
-    panel.job.wait()
+    panel.task.wait()
     panel.editors["classes"].widget.clearFocus()
     screenshot(unwrap(widget.parent), "slicer-panel.png")
     node = ui.segmentationSelector.currentNode()
@@ -81,7 +81,7 @@ def draw_tutorial(host):
     steps = [slice_view(host, volume)]
     type_in(effect.distanceSpinBox, "4")
     click(effect.previewButton)
-    effect.job.wait()
+    effect.task.wait()
     steps.append(slice_view(host, volume))
     click(effect.applyButton)
     side_by_side(*steps, slice_view(host, volume)).save(RESOURCES / "slicer-snap.png", optimize=True)

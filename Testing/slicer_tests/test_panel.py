@@ -18,7 +18,7 @@ from scenes import (
 from slicer_host import scripted, unwrap
 from slicer_host.pythonqt import QFileDialog
 
-from HMRFLevelSetLib.outputs import Outputs
+from HMRFLevelSetLib.scene.result_nodes import ResultNodes
 from HMRFLevelSetLogic import Settings
 from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings
 from HMRFLevelSetLogic.presets import PRESETS
@@ -26,7 +26,7 @@ from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
 
 
 def finish(host, panel):
-    host.wait_until(lambda: panel.job is None)
+    host.wait_until(lambda: panel.task is None)
 
 
 def cells(view, column=0):
@@ -45,7 +45,7 @@ def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path
     assert ui.progressBar.visible and ui.cancelButton.visible and not ui.applyButton.enabled
     finish(host, panel)
 
-    outputs = Outputs(ui.segmentationSelector.currentNode())
+    outputs = ResultNodes(ui.segmentationSelector.currentNode())
     assert np.mean(labels_of(outputs.segmentation, volume) == phantom.truth) > 0.95
     assert outputs["bias"] is None and outputs["corrected"] is not None
     assert ui.volumeSelector.currentNode() is volume and view.GetBackgroundVolumeID() == volume.GetID()
@@ -108,7 +108,7 @@ def test_the_panel_works_after_reload(host, volume):
     new = old.parent.self()
     try:
         click(new.panel.ui.applyButton)
-        assert new.panel.job is not None
+        assert new.panel.task is not None
     finally:
         new.cleanup()
         new.parent.close()

@@ -19,7 +19,7 @@ from scenes import (
 )
 from scipy import ndimage
 
-from HMRFLevelSetLib.request import Request, inNameOrder
+from HMRFLevelSetLib.scene.request import Request, inNameOrder
 from HMRFLevelSetLogic import InputError, Settings
 
 

@@ -25,10 +25,10 @@ from scenes import (
     segments_of,
 )
 
-from HMRFLevelSetLib import request
-from HMRFLevelSetLib.outputs import Outputs
+from HMRFLevelSetLib.scene import request
+from HMRFLevelSetLib.scene.result_nodes import ResultNodes
 from HMRFLevelSetLogic import InputError, Settings, segment
-from HMRFLevelSetLogic.anatomy.identity import ANATOMIES
+from HMRFLevelSetLogic.anatomy.record import anatomy_named
 
 
 def matrix_of(volume):
@@ -85,7 +85,7 @@ def test_names_colours_and_terminology_survive_a_seg_nrrd(logic, phantom, tmp_pa
     assert storage.WriteData(node)
     loaded = slicer.modules.segmentations.logic().LoadSegmentationFromFile(storage.GetFileName())
 
-    expected = [(name, list(color), terminology) for name, color, terminology in ANATOMIES["ct-body"]]
+    expected = [(name, list(color), terminology) for name, color, terminology in anatomy_named("ct-body").identities]
     assert identities(node) == identities(loaded) == expected
     assert np.array_equal(labels_of(loaded, volume), labels_of(node, volume))
 
@@ -99,7 +99,7 @@ def test_a_saved_scene_keeps_every_output_and_can_be_rerun(host, logic, volume, 
     report, corrected = outputs["report"].GetText(), slicer.util.arrayFromVolume(outputs["corrected"]).copy()
 
     save_and_reload(host, tmp_path)
-    volume, outputs = slicer.util.getNode("scan"), Outputs(slicer.util.getNode("scan segmentation"))
+    volume, outputs = slicer.util.getNode("scan"), ResultNodes(slicer.util.getNode("scan segmentation"))
     assert np.array_equal(labels_of(outputs.segmentation, as_before(volume)), labels)
     assert np.array_equal(slicer.util.arrayFromVolume(outputs["corrected"])[::-1], corrected)
     np.testing.assert_allclose(matrix_of(outputs["corrected"]), matrix_of(volume), atol=1e-6)
@@ -278,7 +278,7 @@ def test_an_unusable_volume_is_refused_and_changes_nothing(logic, voxels, cause)
     assert node_ids() == before
 
 
-def test_a_job_too_large_for_memory_is_refused_before_it_starts(host, logic, volume, monkeypatch):
+def test_a_task_too_large_for_memory_is_refused_before_it_starts(host, logic, volume, monkeypatch):
     monkeypatch.setattr(request, "available_memory", lambda: 100_000)
     with pytest.raises(InputError, match="Crop it"):
         logic.start(volume)

@@ -25,7 +25,7 @@ class Editing:
 
     def press(self, button):
         click(button)
-        self.host.wait_until(lambda: self.effect.job is None)
+        self.host.wait_until(lambda: self.effect.task is None)
         assert not self.effect.messageLabel.visible, self.effect.messageLabel.text
 
     def mask(self, name="core"):
@@ -68,7 +68,7 @@ def test_apply_returns_at_once_and_keeps_within_the_distance(editing):
     type_in(editing.effect.distanceSpinBox, "1")
     click(editing.effect.applyButton)
     assert editing.effect.progressBar.visible and np.array_equal(editing.mask(), editing.rough)
-    editing.host.wait_until(lambda: editing.effect.job is None)
+    editing.host.wait_until(lambda: editing.effect.task is None)
     moved = editing.mask() != editing.rough
     across = sum(ndimage.distance_transform_edt(side, SPACING) for side in (editing.rough, ~editing.rough))
     assert moved.any() and across[moved].max() <= 1 + max(SPACING) / 2
@@ -92,7 +92,7 @@ def test_masking_settings_are_respected(editing, phantom, masking):
 @pytest.mark.parametrize("event", ["edit", "select", "distance", "cancel", "leave", "close"])
 def test_a_result_that_is_out_of_date_is_never_applied(editing, event):
     click(editing.effect.applyButton)
-    job, expected = editing.effect.job, editing.rough
+    task, expected = editing.effect.task, editing.rough
     if event == "edit":
         paint(editing.node, "core", expected := editing.rough & editing.left, editing.volume)
     elif event == "select":
@@ -105,7 +105,7 @@ def test_a_result_that_is_out_of_date_is_never_applied(editing, event):
         editing.effect.deactivate()
     else:
         slicer.mrmlScene.Clear()
-    assert not job.running and editing.effect.previewButton.enabled
+    assert not task.running and editing.effect.previewButton.enabled
     if event != "close":
         editing.host.wait_until(lambda: not any(editing.host.temporary.iterdir()))
         assert np.array_equal(editing.mask(), expected) and np.array_equal(editing.mask("left"), editing.left)
@@ -122,7 +122,7 @@ def test_undo_removes_the_preview(editing):
 def test_an_empty_segment_is_explained(editing):
     editing.editor.setCurrentSegmentID("empty")
     click(editing.effect.applyButton)
-    assert editing.effect.job is None and "Paint it roughly first" in editing.effect.messageLabel.text
+    assert editing.effect.task is None and "Paint it roughly first" in editing.effect.messageLabel.text
 
 
 def test_a_segment_is_never_snapped_away(editing):
@@ -130,14 +130,14 @@ def test_a_segment_is_never_snapped_away(editing):
     speck[3, 3, 3] = True  # in the air
     paint(editing.node, "core", speck, editing.volume)
     click(editing.effect.applyButton)
-    editing.host.wait_until(lambda: editing.effect.job is None)
+    editing.host.wait_until(lambda: editing.effect.task is None)
     assert editing.mask().any()
 
 
 def test_a_distance_under_one_voxel_is_explained(editing):
     type_in(editing.effect.distanceSpinBox, "0.2")
     click(editing.effect.applyButton)
-    editing.host.wait_until(lambda: editing.effect.job is None)
+    editing.host.wait_until(lambda: editing.effect.task is None)
     assert "at least one voxel" in editing.effect.messageLabel.text
     assert np.array_equal(editing.mask(), editing.rough)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import slicer
 
-from .exchange import Message
+from ..worker.exchange import Message
 
 FORMAT_VERSION = 1
 _ROLE = "HMRFLevelSetOutput"
 _RECORD, _KEY, _GIVEN_NAME = "HMRFLevelSet.Run", "HMRFLevelSet.Output", "HMRFLevelSet.GivenName"
 
 
-class Outputs:
+class ResultNodes:
     """`outputs[key]` is a node, or None.
 
     The keys are bias, corrected, volumes, histogram, pores, report and comparison, and with a label fraction_2,
@@ -45,13 +45,13 @@ class Outputs:
         return [flag["message"] for flag in self.record.get("warnings", [])]
 
 
-class OutputWriter:
+class NodeWriter:
     """Hands out nodes for outputs, reusing those of the run before.
 
     A node that the user renamed, or that is in `inputs`, has become theirs: it is neither reused nor removed.
     """
 
-    def __init__(self, outputs: Outputs, volume: Any, inputs: Iterable[Any] = ()) -> None:
+    def __init__(self, outputs: ResultNodes, volume: Any, inputs: Iterable[Any] = ()) -> None:
         self.segmentation, self.volume = outputs.segmentation, volume
         self._old = outputs.nodes()
         self._new: dict[str, Any] = {}

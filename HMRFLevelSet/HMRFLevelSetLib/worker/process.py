@@ -1,4 +1,4 @@
-"""The worker's side of a background job. There is no scene here."""
+"""The worker's side of a background task. There is no scene here."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from . import exchange
 from .tasks import TASKS
 
 
-class _Reporter:
+class _ProgressPrinter:
     """Slicer reads the tags. Python cannot read its stage message back, so stages go out as plain lines."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class _Reporter:
 def work(folder: Path) -> None:
     request = exchange.read(folder, exchange.REQUEST)
     try:
-        answer = TASKS[request["task"]](request, _Reporter())
+        answer = TASKS[request["task"]](request, _ProgressPrinter())
     except InputError as error:
         answer = {"refused": str(error)}
     exchange.write(folder, exchange.ANSWER, answer)

@@ -8,14 +8,15 @@ from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError, Settings
 
-from . import geometry, segments, tables, tasks
+from ..worker import tasks
+from ..worker.exchange import Message
+from . import geometry, segments, tables
+from .background import BackgroundTask
 from .delivery import deliver
-from .exchange import Message
-from .job import Job
-from .outputs import Outputs, OutputWriter
 from .request import Request, scanOf
+from .result_nodes import NodeWriter, ResultNodes
 
-OnChange = Callable[[Job], None] | None
+OnChange = Callable[[BackgroundTask], None] | None
 
 
 def _ignore(share: float, stage: str) -> None:
@@ -27,33 +28,37 @@ class SceneLogic:
 
     def run(
         self, volume: Any, settings: Settings | None = None, *, progress: tasks.Progress = _ignore, **options: Any
-    ) -> Outputs:
+    ) -> ResultNodes:
         """Segments a scalar volume node and waits. The `options` are the other fields of `Request`."""
         request = Request(volume, settings or Settings(), **options)
         return deliver(request, tasks.segmentScan(request.message(), progress))
 
-    def start(self, volume: Any, settings: Settings | None = None, *, onChange: OnChange = None, **options: Any) -> Job:
-        """The same in the background. The job's result is the `Outputs`."""
+    def start(
+        self, volume: Any, settings: Settings | None = None, *, onChange: OnChange = None, **options: Any
+    ) -> BackgroundTask:
+        """The same in the background. The task's result is the `ResultNodes`."""
         request = Request(volume, settings or Settings(), **options)
         message = request.message()
         grid = geometry.gridOf(volume)
 
-        def deliverIfInPlace(answer: Message) -> Outputs:
+        def deliverIfInPlace(answer: Message) -> ResultNodes:
             if volume.GetImageData() is None or geometry.gridOf(volume) != grid:
                 raise InputError(_("{name} was moved or resampled during the run.").format(name=volume.GetName()))
             return deliver(request, answer)
 
-        return Job(message, deliverIfInPlace, [volume], onChange)
+        return BackgroundTask(message, deliverIfInPlace, [volume], onChange)
 
     def compare(self, segmentation: Any, reference: Any, volume: Any) -> Any:
         """Scores a segmentation, edits included, against a reference on the volume's grid. Returns a table node."""
         answer = tasks.compareSegments(_comparison(segmentation, reference, volume), _ignore)
         return _deliverComparison(segmentation, volume, answer)
 
-    def startComparison(self, segmentation: Any, reference: Any, volume: Any, *, onChange: OnChange = None) -> Job:
+    def startComparison(
+        self, segmentation: Any, reference: Any, volume: Any, *, onChange: OnChange = None
+    ) -> BackgroundTask:
         """The same in the background."""
         message = _comparison(segmentation, reference, volume)
-        return Job(
+        return BackgroundTask(
             message, lambda answer: _deliverComparison(segmentation, volume, answer), [segmentation, volume], onChange
         )
 
@@ -74,7 +79,7 @@ def _comparison(segmentation: Any, reference: Any, volume: Any) -> Message:
 
 
 def _deliverComparison(segmentation: Any, volume: Any, answer: Message) -> Any:
-    writer = OutputWriter(Outputs(segmentation), volume)
+    writer = NodeWriter(ResultNodes(segmentation), volume)
     table = tables.writeComparison(writer, answer["rows"])
     writer.finish(removeOthers=False)
     return table

@@ -10,7 +10,7 @@ from HMRFLevelSetLogic import Settings
 
 from . import sample
 from .logic import SceneLogic
-from .outputs import Outputs
+from .result_nodes import ResultNodes
 
 
 def clearScene() -> None:
@@ -27,7 +27,7 @@ def checkBackgroundRun(test: TestCase, logic: SceneLogic) -> None:
     _check(test, logic.start(volume, Settings(classes=phantom.classes)).wait(), volume, phantom)
 
 
-def _check(test: TestCase, outputs: Outputs, volume: Any, phantom: Any) -> None:
+def _check(test: TestCase, outputs: ResultNodes, volume: Any, phantom: Any) -> None:
     segmentIDs = outputs.segmentation.GetSegmentation().GetSegmentIDs()
     test.assertEqual(len(segmentIDs), phantom.classes)
     for label, segmentID in enumerate(segmentIDs, 1):

@@ -13,9 +13,9 @@ from HMRFLevelSetLogic import InputError, Settings
 from HMRFLevelSetLogic.settings import MAX_CLASSES
 from HMRFLevelSetLogic.voxels.machine import available_memory, describe_bytes
 
+from ..worker.exchange import Message
+from ..worker.tasks import OUTPUTS, maskOf
 from . import geometry, segments
-from .exchange import Message
-from .tasks import OUTPUTS, maskOf
 
 DEFAULT_OUTPUTS = ("bias", "corrected")
 _USUAL_CLASSES = 5  # for the memory estimate, when the number is still to be found

@@ -8,13 +8,13 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
+from ..worker.exchange import Message
 from . import geometry, segments, tables
-from .exchange import Message
-from .outputs import Outputs, OutputWriter, fileBeside
 from .request import Request
+from .result_nodes import NodeWriter, ResultNodes, fileBeside
 
 
-def deliver(request: Request, answer: Message) -> Outputs:
+def deliver(request: Request, answer: Message) -> ResultNodes:
     volume = request.volume
     node, keep, notes = _destination(request)
     segmentIDs = segments.replace(node, volume, answer, keep)
@@ -27,8 +27,8 @@ def deliver(request: Request, answer: Message) -> Outputs:
         if each["label"] == answer["surroundings"]:
             notes.append(_("The segment {name} surrounds the subject, so it starts hidden.").format(name=each["name"]))
 
-    outputs = Outputs(node)
-    writer = OutputWriter(outputs, volume, request.inputs())
+    outputs = ResultNodes(node)
+    writer = NodeWriter(outputs, volume, request.inputs())
     tables.writeVolumes(writer, classes)
     tables.writeHistogram(writer, answer["histogram"], classes)
     for key, title in (("bias", _("bias field")), ("corrected", _("corrected"))):
@@ -82,14 +82,14 @@ def _destination(request: Request) -> tuple[Any, list[str], list[str]]:
     return node, [], notes
 
 
-def _writeVolume(writer: OutputWriter, key: str, title: str, voxels: np.ndarray) -> None:
+def _writeVolume(writer: NodeWriter, key: str, title: str, voxels: np.ndarray) -> None:
     node = writer.node("vtkMRMLScalarVolumeNode", key, title)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(geometry.indexToRas(writer.volume)))
     slicer.util.updateVolumeFromArray(node, voxels)
     node.CreateDefaultDisplayNodes()
 
 
-def _writeModel(writer: OutputWriter, key: str, title: str, mesh: Message) -> Any:
+def _writeModel(writer: NodeWriter, key: str, title: str, mesh: Message) -> Any:
     """A surface, or a point cloud if the mesh has no triangles. Returns the display node."""
     from HMRFLevelSetLogic.measure.mesh import Mesh
 

@@ -10,9 +10,9 @@ from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError
 
+from ..worker.exchange import Message
 from . import geometry
-from .exchange import Message
-from .outputs import removeNode
+from .result_nodes import removeNode
 
 AUTOMATIC_VOXELS = 3  # no distance in millimetres suits both micro-CT and a clinical scan
 _CONTEXT = 6  # voxels past the distance, from which the intensity outside is learnt

@@ -1,4 +1,4 @@
-"""Slicer's side of a background job.
+"""Slicer's side of a background task.
 
 Python threads stall while Slicer idles, so the work runs in a CLI module's process. The CLI is given a folder and no
 nodes, because Slicer crashes when a CLI's output node is deleted mid-run.
@@ -18,7 +18,7 @@ from slicer.util import VTKObservationMixin
 
 from HMRFLevelSetLogic import Cancelled, InputError
 
-from . import exchange
+from ..worker import exchange
 
 _CLI = "HMRFLevelSetCLI"
 
@@ -36,7 +36,7 @@ def _cliLogic() -> Any:
     return manager.module(_CLI).logic()
 
 
-class Job(VTKObservationMixin):
+class BackgroundTask(VTKObservationMixin):
     """Computes `request` in the background, and passes the answer to `deliver` on the main thread.
 
     `onChange` is called whenever `percent`, `stage` or `running` changes. At the end either `result` holds what
@@ -48,7 +48,7 @@ class Job(VTKObservationMixin):
         request: exchange.Message,
         deliver: Callable[[exchange.Message], Any],
         needs: Iterable[Any] = (),
-        onChange: Callable[["Job"], None] | None = None,
+        onChange: Callable[["BackgroundTask"], None] | None = None,
     ) -> None:
         super().__init__()
         self.running, self.percent, self.stage = True, 0, ""
@@ -75,13 +75,13 @@ class Job(VTKObservationMixin):
         self.addObserver(slicer.mrmlScene, slicer.vtkMRMLScene.NodeRemovedEvent, self._onNodeRemoved)
 
     def cancel(self, reason: str = "") -> None:
-        """Ends the job at once. The process and the files go within a few tenths of a second."""
+        """Ends the task at once. The process and the files go within a few tenths of a second."""
         if self.running:
             self._end(Cancelled(reason))
             self._node.Cancel()
 
     def wait(self) -> Any:
-        """Keeps the application responsive until the job is over. Returns its result or raises its error."""
+        """Keeps the application responsive until the task is over. Returns its result or raises its error."""
         while self.running:
             slicer.app.processEvents()
             time.sleep(0.01)

@@ -14,13 +14,13 @@ from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, save
 from HMRFLevelSetLogic.presets import PRESETS
 from HMRFLevelSetLogic.settings import PARAMETERS
 
+from ..scene.background import BackgroundTask
+from ..scene.parameters import LIST_ROLES, NODE_ROLES, Parameters
+from ..scene.result_nodes import ResultNodes
+from ..worker.tasks import OUTPUTS
 from .editors import editorFor, translated
-from .job import Job
 from .messages import describeError, showProgress, showText
-from .outputs import Outputs
-from .parameters import LIST_ROLES, NODE_ROLES, Parameters
 from .results_section import ResultsSection
-from .tasks import OUTPUTS
 
 _SEGMENT_EVENTS = (
     slicer.vtkSegmentation.SegmentAdded,
@@ -36,7 +36,7 @@ class Panel(VTKObservationMixin):
         self.widget = slicer.util.loadUI(formPath)
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
         self.results = ResultsSection(ui)
-        self.job: Job | None = None
+        self.task: BackgroundTask | None = None
         self._entered = self._refreshing = self._refilling = False
         self._message = ""
         self._regionSegmentIDs: list[str] = []
@@ -163,15 +163,15 @@ class Panel(VTKObservationMixin):
         parameters = self.parameters
         volume = parameters.reference("volume")
 
-        def onChange(job: Job) -> None:
-            if job.result is not None:
-                self._showResult(job.result, volume)
-            self._onJobChange(job)
+        def onChange(task: BackgroundTask) -> None:
+            if task.result is not None:
+                self._showResult(task.result, volume)
+            self._onTaskChange(task)
 
-        self.job = self.logic.start(volume, parameters.settings(), onChange=onChange, **parameters.options())
+        self.task = self.logic.start(volume, parameters.settings(), onChange=onChange, **parameters.options())
         self.ui.applyButton.clearFocus()  # disabling it would pass the focus on to Classes
 
-    def _showResult(self, outputs: Outputs, volume: Any) -> None:
+    def _showResult(self, outputs: ResultNodes, volume: Any) -> None:
         if self.parameters.reference("volume") is volume:  # unless the user has gone on to another scan
             self.parameters.setReferences("segmentation", [outputs.segmentation])
             views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
@@ -179,24 +179,24 @@ class Panel(VTKObservationMixin):
                 slicer.util.setSliceViewerLayers(background=volume, fit=True)
 
     def _compare(self) -> None:
-        def onChange(job: Job) -> None:
-            self._onJobChange(job)
-            if job.result is not None:
+        def onChange(task: BackgroundTask) -> None:
+            self._onTaskChange(task)
+            if task.result is not None:
                 self.results.showTable("comparison")
 
         nodes = map(self.parameters.reference, ("segmentation", "reference", "volume"))
-        self.job = self.logic.startComparison(*nodes, onChange=onChange)
+        self.task = self.logic.startComparison(*nodes, onChange=onChange)
         self.ui.compareButton.clearFocus()
 
     def _cancel(self) -> None:
-        if self.job is not None:
-            self.job.cancel()
+        if self.task is not None:
+            self.task.cancel()
 
-    def _onJobChange(self, job: Job) -> None:
-        if job.running:
-            showProgress(self.ui.progressBar, job)
+    def _onTaskChange(self, task: BackgroundTask) -> None:
+        if task.running:
+            showProgress(self.ui.progressBar, task)
         else:
-            self.job, self._message = None, describeError(job.error) if job.error else ""
+            self.task, self._message = None, describeError(task.error) if task.error else ""
             self.refresh()
 
     def refresh(self) -> None:
@@ -295,9 +295,9 @@ class Panel(VTKObservationMixin):
             parameters.settings()
         except InputError as error:
             problem = describeError(error)
-        ready = self.job is None and parameters.reference("volume") is not None
+        ready = self.task is None and parameters.reference("volume") is not None
         ui.applyButton.enabled = ready and not problem
         ui.compareButton.enabled = ready and parameters.reference("reference") is not None
-        ui.cancelButton.visible = self.job is not None
-        showProgress(ui.progressBar, self.job)
+        ui.cancelButton.visible = self.task is not None
+        showProgress(ui.progressBar, self.task)
         showText(ui.messageLabel, problem or self._message)

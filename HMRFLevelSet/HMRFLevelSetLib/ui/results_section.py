@@ -9,14 +9,14 @@ from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic.files.staging import whole_file
 
+from ..scene.result_nodes import ResultNodes
 from .messages import showText
-from .outputs import Outputs
 
 
 class ResultsSection:
     def __init__(self, ui: Any) -> None:
         self.ui = ui
-        self._outputs: Outputs | None = None
+        self._outputs: ResultNodes | None = None
         self._volume: Any = None
         self._tableKeys: list[str] = []
         self._tableKey = "volumes"
@@ -27,7 +27,7 @@ class ResultsSection:
 
     def show(self, segmentation: Any, volume: Any) -> None:
         ui = self.ui
-        outputs = Outputs(segmentation) if segmentation is not None else None
+        outputs = ResultNodes(segmentation) if segmentation is not None else None
         record = outputs.record if outputs else {}
         self._outputs, self._volume = outputs, volume
         ui.resultsSection.visible = bool(record)

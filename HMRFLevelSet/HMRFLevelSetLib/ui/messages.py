@@ -6,8 +6,8 @@ from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import Cancelled, InputError
 
+from ..scene.background import BackgroundTask
 from .editors import translated
-from .job import Job
 
 
 def describeError(error: Exception) -> str:
@@ -17,11 +17,11 @@ def describeError(error: Exception) -> str:
     return text if isinstance(error, InputError) else _("Failed: {cause}").format(cause=text or type(error).__name__)
 
 
-def showProgress(bar: Any, job: Job | None) -> None:
-    bar.visible = job is not None
-    if job is not None:
-        bar.value = job.percent
-        bar.format = (translated(job.stage) if job.stage else _("Starting")) + ": %p%"
+def showProgress(bar: Any, task: BackgroundTask | None) -> None:
+    bar.visible = task is not None
+    if task is not None:
+        bar.value = task.percent
+        bar.format = (translated(task.stage) if task.stage else _("Starting")) + ": %p%"
 
 
 def showText(label: Any, text: str) -> None:

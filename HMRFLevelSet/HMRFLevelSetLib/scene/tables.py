@@ -9,12 +9,12 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
-from .exchange import Message
+from ..worker.exchange import Message
 from .geometry import RAS_TO_LPS
-from .outputs import OutputWriter
+from .result_nodes import NodeWriter
 
 
-def _table(writer: OutputWriter, key: str, title: str, columns: Mapping[str, tuple[str, Any]]) -> Any:
+def _table(writer: NodeWriter, key: str, title: str, columns: Mapping[str, tuple[str, Any]]) -> Any:
     """`columns` maps a name, which scripts rely on, to a translated title and the values."""
     node = writer.node("vtkMRMLTableNode", key, title)
     with slicer.util.NodeModify(node):
@@ -40,7 +40,7 @@ def _column(rows: Sequence[Message], key: str) -> list[Any]:
     return [row[key] for row in rows]
 
 
-def writeVolumes(writer: OutputWriter, classes: Sequence[Message]) -> None:
+def writeVolumes(writer: NodeWriter, classes: Sequence[Message]) -> None:
     columns = {
         "name": (_("Segment"), _column(classes, "name")),
         "volume_ml": (_("Volume (mL)"), np.divide(_column(classes, "volume_mm3"), 1000)),
@@ -53,7 +53,7 @@ def writeVolumes(writer: OutputWriter, classes: Sequence[Message]) -> None:
     _table(writer, "volumes", _("volumes"), columns)
 
 
-def writePores(writer: OutputWriter, pores: Sequence[Message]) -> None:
+def writePores(writer: NodeWriter, pores: Sequence[Message]) -> None:
     toWorld = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(writer.volume.GetParentTransformNode(), None, toWorld)
     own = (RAS_TO_LPS * (pore["x_mm"], pore["y_mm"], pore["z_mm"]) for pore in pores)
@@ -69,7 +69,7 @@ def writePores(writer: OutputWriter, pores: Sequence[Message]) -> None:
     _table(writer, "pores", _("pores"), columns)
 
 
-def writeComparison(writer: OutputWriter, rows: Sequence[Message]) -> Any:
+def writeComparison(writer: NodeWriter, rows: Sequence[Message]) -> Any:
     headings = {
         "reference": _("Reference"),
         "segment": _("Segment"),
@@ -85,7 +85,7 @@ def writeComparison(writer: OutputWriter, rows: Sequence[Message]) -> Any:
     return _table(writer, "comparison", _("comparison"), columns)
 
 
-def writeHistogram(writer: OutputWriter, histogram: Message, classes: Sequence[Message]) -> None:
+def writeHistogram(writer: NodeWriter, histogram: Message, classes: Sequence[Message]) -> None:
     curves = [("voxels", _("all voxels"), histogram["counts"], (0.45, 0.45, 0.45))]
     for each, fitted in zip(classes, histogram["fitted"], strict=True):
         # Darker than the segment, because bone and white matter would vanish on the white plot.

@@ -9,9 +9,9 @@ from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
-from HMRFLevelSetLib.job import Job
-from HMRFLevelSetLib.messages import describeError, showProgress, showText
-from HMRFLevelSetLib.snapping import AUTOMATIC_VOXELS, Preview, Snap
+from HMRFLevelSetLib.scene.background import BackgroundTask
+from HMRFLevelSetLib.scene.snapping import AUTOMATIC_VOXELS, Preview, Snap
+from HMRFLevelSetLib.ui.messages import describeError, showProgress, showText
 from HMRFLevelSetLogic import InputError
 
 _DISTANCE = "DistanceMm"
@@ -24,9 +24,9 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
         scriptedEffect.perSegment = True
         scriptedEffect.showEffectCursorInSliceView = False
         AbstractScriptedSegmentEditorEffect.__init__(self, scriptedEffect)
-        self.job: Job | None = None
+        self.task: BackgroundTask | None = None
         self.preview: Preview | None = None
-        self._subject: tuple[Any, ...] = ()  # what the job or the preview is of
+        self._subject: tuple[Any, ...] = ()  # what the task or the preview is of
         self._applyWhenDone = False
         self._observers = VTKObservationMixin()
 
@@ -109,21 +109,21 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
             return
         if self.preview is not None:
             self._apply(self.preview.labelmap)
-        elif self.job is not None:
+        elif self.task is not None:
             self._applyWhenDone = True
         else:
             self._start(applyWhenDone=True)
 
     def reset(self) -> None:
-        """Drops the job and the preview."""
-        job, preview = self.job, self.preview
-        self.job, self.preview, self._subject = None, None, ()
+        """Drops the task and the preview."""
+        task, preview = self.task, self.preview
+        self.task, self.preview, self._subject = None, None, ()
         self._observers.removeObservers()
-        if job is not None:
-            job.cancel()
+        if task is not None:
+            task.cancel()
         if preview is not None:
             preview.remove()
-        if job is not None or preview is not None:
+        if task is not None or preview is not None:
             self._showState()
 
     def _currentSubject(self) -> tuple[Any, ...]:
@@ -157,7 +157,7 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
             )
             self._subject, self._applyWhenDone = self._currentSubject(), applyWhenDone
             segmentation, volume = self._subject[:2]
-            self.job = Job(snap.message(), snap.labelmap, [segmentation, volume], self._onJobChange)
+            self.task = BackgroundTask(snap.message(), snap.labelmap, [segmentation, volume], self._onTaskChange)
         except (InputError, OSError, MemoryError, RuntimeError) as error:
             self._showState(describeError(error))
             return
@@ -168,18 +168,18 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
         watch(slicer.mrmlScene, slicer.vtkMRMLScene.StartCloseEvent, self._onInputModified)
         self._showState()
 
-    def _onJobChange(self, job: Job) -> None:
-        if job is not self.job:
+    def _onTaskChange(self, task: BackgroundTask) -> None:
+        if task is not self.task:
             return
-        if job.running:
-            showProgress(self.progressBar, job)
-        elif job.error is not None:
+        if task.running:
+            showProgress(self.progressBar, task)
+        elif task.error is not None:
             self.reset()
-            self._showState(describeError(job.error))
+            self._showState(describeError(task.error))
         elif self._applyWhenDone:
-            self._apply(job.result)
+            self._apply(task.result)
         else:
-            self.job, self.preview = None, Preview(job.result, self._subject[0])
+            self.task, self.preview = None, Preview(task.result, self._subject[0])
             self._showState()
 
     def _apply(self, labelmap: Any) -> None:
@@ -190,7 +190,7 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
         )
 
     def _showState(self, message: str = "") -> None:
-        self.previewButton.enabled = self.job is None and self.preview is None
+        self.previewButton.enabled = self.task is None and self.preview is None
         self.cancelButton.enabled = not self.previewButton.enabled
-        showProgress(self.progressBar, self.job)
+        showProgress(self.progressBar, self.task)
         showText(self.messageLabel, message)

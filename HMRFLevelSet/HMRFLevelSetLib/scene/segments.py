@@ -12,8 +12,8 @@ from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError
 
+from ..worker.exchange import Message
 from . import geometry
-from .exchange import Message
 
 _LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 _SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()

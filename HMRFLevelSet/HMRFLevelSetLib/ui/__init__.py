@@ -1,0 +1,1 @@
+"""The widgets: the panel and the Segment Editor effects."""

@@ -1,0 +1,1 @@
+"""What runs in the other process. It never imports slicer or Qt."""
