@@ -30,7 +30,7 @@ def _cliLogic() -> Any:
         # Dropping the checkout on Slicer loads scripted modules only.
         import qt
 
-        factory.registerModule(qt.QFileInfo(str(Path(__file__).parents[1] / f"{_CLI}.py")))
+        factory.registerModule(qt.QFileInfo(str(Path(__file__).parents[2] / f"{_CLI}.py")))
         if not (factory.isRegistered(_CLI) and factory.loadModules([_CLI])):
             raise RuntimeError(_("The module {name} is not loaded. Enable it and restart Slicer.").format(name=_CLI))
     return manager.module(_CLI).logic()
