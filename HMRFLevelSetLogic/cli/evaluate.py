@@ -14,7 +14,7 @@ from ..files.tables import write_table
 from ..measure.scores import Score, evaluate
 from ..run.job import Inputs
 from ..run.loading import Companions, Store, grid_for, label_map
-from ..run.record import spare_inputs
+from ..run.ownership import spare_inputs
 from ..voxels.grid import EVERYWHERE
 from .terminal import print_table, warn
 

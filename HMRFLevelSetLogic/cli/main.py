@@ -7,14 +7,14 @@ import gc
 import io
 import os
 import re
-import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from argparse import Namespace
+from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import InputError
+from ..files.locking import UNINTERRUPTED, handling_signals
+from ..voxels.machine import available_cores, library_threads
 from .options import build_parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -29,23 +29,44 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = build_parser().parse_args(_join_negative_lists(sys.argv[1:] if argv is None else argv))
     except SystemExit as stop:
         return int(stop.code or 0)
-    if argv is None:  # the process is ours
-        atexit.register(gc.freeze)  # spares it a last collection over every library's objects
-        # Work is spread over threads block by block; a second pool inside BLAS only competes with them.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if argv is not None:
+        return _run(arguments)
+    # The process is ours.
+    for name, value in library_threads(getattr(arguments, "threads", None) or available_cores()).items():
+        os.environ.setdefault(name, value)
+    atexit.register(gc.freeze)  # spares it a last collection over every library's objects
+    if (status := _run(arguments)) == INTERRUPTED:
+        # A library that was stopped while it loaded, or whose threads still run, can crash as Python shuts down.
+        sys.stdout.flush()
+        with UNINTERRUPTED:
+            os._exit(status)
+    return status
+
+
+def _run(arguments: Namespace) -> int:
+    """A job that Slurm, `kill` or a closed terminal stops cleans up, as after Ctrl+C."""
+    signals: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        signals.append(number)
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # or it would cut short the cleaning up
+            raise KeyboardInterrupt
+
     try:
-        with _termination_as_interrupt():
-            return import_module(f".{arguments.command}", __package__).run(arguments)
-    except InputError as error:
-        return _fail(str(error), BAD_INPUT)
-    except MemoryError:
-        return _fail("out of memory. Crop the scan, or stream it with --memory", BAD_INPUT)
-    except KeyboardInterrupt:
-        return _fail("interrupted", INTERRUPTED)
+        with handling_signals(interrupt):
+            return import_module(f".{arguments.module}", __package__).run(arguments)
+    except BaseException as error:
+        if signals or isinstance(error, KeyboardInterrupt):  # libraries turn it into errors of their own
+            return _fail("interrupted", INTERRUPTED)
+        if isinstance(error, MemoryError):
+            return _fail("out of memory. Crop the scan, or stream it with --memory", BAD_INPUT)
+        if isinstance(error, InputError):
+            return _fail(str(error), BAD_INPUT)
+        raise
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"hmrf-levelset: error: {message}", file=sys.stderr)
+    print(f"hmrf-levelset: error: {message}", file=sys.stderr, flush=True)
     return status
 
 
@@ -58,16 +79,3 @@ def _join_negative_lists(words: Sequence[str]) -> list[str]:
         else:
             joined.append(word)
     return joined
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Lets a job that Slurm or `kill` stops clean up, as after Ctrl+C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)

@@ -13,6 +13,7 @@ from .. import __version__
 from ..errors import InputError
 from ..files.formats import RAW_TYPES
 from ..presets import PRESETS
+from ..run.job import AUTO
 from ..run.outputs import OUTPUTS
 from ..settings import METHODS, PARAMETERS, Parameter
 from ..voxels.machine import parse_bytes
@@ -45,14 +46,17 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=_Command)
 
-    def command(name: str, help: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=help, description=help.capitalize() + ".", allow_abbrev=False)
+    def command(name: str, help: str, module: str = "") -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=help, description=help.capitalize() + ".", allow_abbrev=False)
+        own.set_defaults(module=module or name)
+        return own
 
     demo = command("demo", "segment a generated scan and compare with a plain threshold")
     demo.add_argument("-o", "--output", type=_path, default=Path("hmrf-levelset-demo.png"), metavar="PICTURE")
 
+    scan: dict[str, Any] = {"type": _path, "metavar": "INPUT", "help": "a volume, a picture, or a folder of slices"}
     segment = command("segment", "segment one scan")
-    segment.add_argument("input", type=_path, metavar="INPUT", help="a volume, a picture, or a folder of slices")
+    segment.add_argument("input", **scan)
     _add_job_options(segment)
 
     batch = command("batch", "segment every scan in a folder tree or a table")
@@ -65,6 +69,20 @@ def build_parser() -> argparse.ArgumentParser:
     group.add_argument("--dry-run", action="store_true", help="list what would be done, and write nothing")
     group.add_argument("--workers", type=_whole(1), metavar="N", help="scans at a time (default: by cores and memory)")
 
+    grow = command("grow", "grow objects from painted strokes", "objects")
+    grow.add_argument("input", **scan)
+    grow.add_argument("--seeds", type=_path, required=True, metavar="FILE", help="the strokes, a label for each object")
+    _add_object_options(grow)
+
+    snap = command("snap", "move a rough region's boundary on to the scan's edges", "objects")
+    snap.add_argument("input", **scan)
+    snap.add_argument("--region", type=_path, required=True, metavar="FILE", help="the region is where this is not 0")
+    snap.add_argument("--distance", type=_length, required=True, metavar="MM", help="how far the boundary may move")
+    snap.add_argument(
+        "--segment", action="append", default=[], metavar="NAME", help="use only this segment or label; repeatable"
+    )
+    _add_object_options(snap)
+
     evaluate = command("evaluate", "score labels against a reference")
     evaluate.add_argument("labels", type=_path, metavar="LABELS")
     evaluate.add_argument("truth", type=_path, metavar="TRUTH")
@@ -75,24 +93,16 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_job_options(parser: argparse.ArgumentParser) -> None:
-    parser.usage = f"%(prog)s {'INPUT' if parser.prog.endswith('segment') else 'FOLDER_OR_CSV'} -o FOLDER [options]"
+def _add_folder_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", type=_path, required=True, metavar="FOLDER", help="where the results go")
-    add("--preset", type=str.lower, choices=PRESETS, help="the kind of scan (default: general)")
-    for name in _EVERYDAY:
-        _add_setting(add, name)
-    add("--settings", type=_path, metavar="FILE", help="a settings file or a run.json; options override it")
+    add("--overwrite", action="store_true", help="replace earlier results in the folder")
+    add("--zarr", action="store_true", help="write volumes as OME-Zarr")
+    add("--threads", type=_whole(1), metavar="N", help="cores to use (default: all, up to 8 for one scan)")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
-    add = parser.add_argument_group("steering", "These volumes may lie on any grid.").add_argument
-    add("--mask", type=_path, metavar="FILE", help="segment only where this is not 0")
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("--mask-segment", **repeated, metavar="NAME", help="use only this segment or label of the mask; repeatable")
-    add("--seeds", type=_path, metavar="FILE", help="painted labels that define the classes; a .seg.nrrd names them")
-    add("--channel", **repeated, type=_path, metavar="FILE", help="another scan of the same subject; repeatable")
-    add("--prior", **repeated, type=_path, metavar="FILE", help="a probability map; one for each class, in label order")
-    add("--start-labels", type=_path, metavar="FILE", help="labels that the level set starts from")
 
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
     add(
         "--spacing",
@@ -106,21 +116,45 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     add("--big-endian", action="store_true", help="a RAW file has its high bytes first")
     add("--header-bytes", type=_whole(0), default=0, metavar="N", help="bytes to skip at the start of a RAW file")
 
+
+def _add_object_options(parser: argparse.ArgumentParser) -> None:
+    _add_folder_options(parser)
+    _add_reading_options(parser)
+
+
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = f"%(prog)s {'INPUT' if parser.prog.endswith('segment') else 'FOLDER_OR_CSV'} -o FOLDER [options]"
+    _add_folder_options(parser)
+    add = parser.add_argument
+    add(
+        "--preset", type=str.lower, choices=(AUTO, *PRESETS), help="the kind of scan (default: auto, which looks at it)"
+    )
+    for name in _EVERYDAY:
+        _add_setting(add, name)
+    add("--settings", type=_path, metavar="FILE", help="a settings file or a run.json; options override it")
+
+    add = parser.add_argument_group("steering", "These volumes may lie on any grid.").add_argument
+    add("--mask", type=_path, metavar="FILE", help="segment only where this is not 0")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--mask-segment", **repeated, metavar="NAME", help="use only this segment or label of the mask; repeatable")
+    add("--seeds", type=_path, metavar="FILE", help="painted labels that define the classes; a .seg.nrrd names them")
+    add("--channel", **repeated, type=_path, metavar="FILE", help="another scan of the same subject; repeatable")
+    add("--prior", **repeated, type=_path, metavar="FILE", help="a probability map; one for each class, in label order")
+    add("--start-labels", type=_path, metavar="FILE", help="labels that the level set starts from")
+
+    _add_reading_options(parser)
+
     add = parser.add_argument_group("saving").add_argument
     choices = f"any of {', '.join(OUTPUTS)}, all, and default"
     add("--save", type=_outputs, action="extend", metavar="A,B,...", help=choices)
     add("--save-class", **repeated, metavar="CLASS", help="save per-class outputs for this label or name; repeatable")
     add("--stl", action="store_true", help="write surfaces as STL, not PLY")
-    add("--decimate", type=_length, default=0.0, metavar="MM", help="simplify surfaces, within this distance")
+    add("--decimate", type=_length, metavar="MM", help="simplify surfaces, within this distance")
     add("--pore-class", metavar="CLASS", help="the class that pores are made of (default: the darkest)")
-    add("--zarr", action="store_true", help="write volumes as OME-Zarr")
-    add("--overwrite", action="store_true", help="replace earlier results in the folder")
 
     add = parser.add_argument_group("running").add_argument
-    add("--threads", type=_whole(1), metavar="N", help="cores to use (default: all, up to 8 for one scan)")
     add("--memory", type=_explained(parse_bytes), metavar="SIZE", help="such as 2GB; what needs more is streamed")
     add("--cluster", metavar="ADDRESS", help="run on this Dask scheduler, or the one in a scheduler file")
-    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
     add = parser.add_argument_group(
         "method", "'auto' sets a value from the data, where that is the default."

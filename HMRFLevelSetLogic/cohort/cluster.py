@@ -14,7 +14,8 @@ from typing import Any
 from ..errors import InputError
 from ..files.optional import library
 from ..run.job import Job
-from .scheduling import Outcome, run_alone
+from .outcomes import Outcome
+from .scheduling import run_alone
 
 _CONNECT_SECONDS = 10
 _FEWEST_WORKERS = 16

@@ -6,7 +6,7 @@ import dataclasses
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +14,11 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files.formats import files_behind, format_of, natural_order, stacks_among, visible_files, without_ending
 from ..run.job import Inputs, Job
-from ..run.record import COHORT_RECORD, read_record
+from ..run.ownership import is_result
+from ..run.record import RECORD
+from . import bids
 
 _SEGMENTATION = re.compile(r"\.seg\.nrrd$|(^|[-_. ])((brain)?mask|d?seg|probseg|segmentation|labels?)\.", re.I)
-_BIDS_CONTRAST = {"brain-t1": "*_T1w.*", "brain-t2": "*_T2w.*"}
 
 
 class Cohort(NamedTuple):
@@ -27,25 +28,46 @@ class Cohort(NamedTuple):
 
 def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
     """The scans below `job.inputs.scan`, each with the job's other inputs."""
-    root, notes = job.inputs.scan, []
+    root, notes = job.inputs.scan, list[str]()
     found = list(_scans_below(root, job.folder, job.inputs.reading.shape is not None, top=True))
-    if (root / "dataset_description.json").is_file():
+
+    def fitting(paths: Iterable[Path], patterns: Sequence[str]) -> list[Path]:
+        return [each for each in paths if matches(each.relative_to(root).as_posix(), patterns)]
+
+    channels: dict[Path, tuple[Path, ...]] = {}
+    if bids.is_dataset(root):
         found = [each for each in found if each.relative_to(root).as_posix().startswith("sub-")]
-        if not patterns:
-            found = [each for each in found if each.parent.name in ("anat", "ct", "micr")]
-            patterns = [_BIDS_CONTRAST.get(job.settings.anatomy, "*")]
-            notes.append(f"This is a BIDS dataset: only anatomical scans named {patterns[0]} are taken.")
-    found = [each for each in found if matches(each.relative_to(root).as_posix(), patterns)]
-    steering = {os.path.abspath(path) for each in found for path in for_scan(job.inputs, each).paths[1:]}
-    found = [each for each in found if os.path.abspath(each) not in steering]
-    if any(not _is_picture(each) for each in found):
-        found = _without(found, [each for each in found if _is_picture(each)], "pictures", notes)
+        channels = bids.anatomical_scans(found, job.settings.anatomy)
+        notes.append(_bids_note(job.settings.anatomy))
+        # A pattern narrows the usual scans; only one that fits none of them names other files.
+        wanted = {each for one in patterns for each in fitting(channels, [one]) or fitting(found, [one])}
+        chosen = [each for each in found if each in (wanted if patterns else channels)]
+    else:
+        chosen = fitting(found, patterns)
+    steering = {os.path.abspath(path) for each in chosen for path in for_scan(job.inputs, each).paths[1:]}
+    chosen = [each for each in chosen if os.path.abspath(each) not in steering]
+    if any(not _is_picture(each) for each in chosen):
+        chosen = _without(chosen, [each for each in chosen if _is_picture(each)], "pictures", notes)
     if not any(_SEGMENTATION.search(pattern + ".") for pattern in patterns):
-        found = _without(found, [each for each in found if _SEGMENTATION.search(each.name)], "masks or labels", notes)
-    if not found:
+        masks = [each for each in chosen if _SEGMENTATION.search(each.name)]
+        chosen = _without(chosen, masks, "masks or labels", notes)
+    if not chosen:
         raise InputError(" ".join([f"no scan was found in {root}.", *notes, "Check the folder and any --match."]))
-    names = mirrored_names([each.relative_to(root) if each != root else Path(root.resolve().name) for each in found])
-    return Cohort({name: for_scan(job.inputs, each) for name, each in zip(names, found, strict=True)}, notes)
+
+    paths = [each.relative_to(root) if each != root else Path(root.resolve().name) for each in chosen]
+    scans = {}
+    for scan, path, name in zip(chosen, paths, mirrored_names(paths), strict=True):
+        inputs = for_scan(job.inputs, scan)
+        if (job.folder / path / RECORD).exists() and path.as_posix() not in scans:  # a wider run kept its ending
+            name = path.as_posix()
+        scans[name] = dataclasses.replace(inputs, channels=inputs.channels or channels.get(scan, ()))
+    return Cohort(scans, notes)
+
+
+def _bids_note(anatomy: str) -> str:
+    first, *others = bids.CONTRASTS.get(anatomy, ("anatomical",))
+    pairing = f", with the {' and '.join(others)} of the same visit as channels" if others else ""
+    return f"This is a BIDS dataset: the {first} scans are taken{pairing}."
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -97,7 +119,7 @@ def _scans_below(folder: Path, output: Path, with_raw: bool, top: bool = False) 
         return
     for each in sorted(subfolders, key=natural_order) if format_of(folder) != "zarr" else ():
         loops = each.is_symlink() and any(each.samefile(above) for above in each.absolute().parents)
-        results = (output.exists() and each.samefile(output)) or (each / COHORT_RECORD).exists() or read_record(each)
+        results = (output.exists() and each.samefile(output)) or is_result(each)
         if not (loops or results or each.name == "__MACOSX"):
             yield from _scans_below(each, output, with_raw)
 
@@ -105,7 +127,7 @@ def _scans_below(folder: Path, output: Path, with_raw: bool, top: bool = False) 
 def _scans_in(folder: Path, with_raw: bool, top: bool) -> list[Path]:
     if format_of(folder) == "zarr":
         return [folder]
-    formats = {file: format_of(file) for file in visible_files(folder)}
+    formats = {file: format_of(file) for file in visible_files(folder) if not is_result(file)}
 
     def having(*wanted: str) -> list[Path]:
         return [file for file, format in formats.items() if format in wanted]

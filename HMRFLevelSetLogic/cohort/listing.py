@@ -9,6 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
@@ -34,7 +35,7 @@ _Row = tuple[int, list[str]]  # with its line number
 def read_cohort(table: Path, shared: Inputs, patterns: Sequence[str]) -> Cohort:
     """Paths in the table are relative to its folder. An empty cell leaves the command's option in force."""
     headings, roles, rows = _parse(table)
-    scans, ids, lines = [], [], []
+    scans, ids, lines, fits = [], [], [], []
     for line, cells in rows:
         if cells[: len(headings)] == headings:
             continue  # repeated, where tables were pasted together
@@ -47,15 +48,19 @@ def read_cohort(table: Path, shared: Inputs, patterns: Sequence[str]) -> Cohort:
         if "scan" not in values:
             if values.keys() - {None}:
                 raise InputError(f"{table}, line {line}: the scan is missing. Name one, or delete the row")
-        elif matches(values["scan"][0].replace("\\", "/"), patterns):
+        else:
+            fits.append(matches(values["scan"][0].replace("\\", "/"), patterns))
             scans.append(_inputs(table, line, shared, values))
             ids.append(values.get("id", [""])[0])
             lines.append(line)
-    if not scans:
+    if not any(fits):
         raise InputError(f"{table} lists no scan" + (" that fits --match" if patterns else ""))
-    names = _names(table, scans, ids, lines)
+    names = _names(table, scans, ids, lines)  # of all rows, so that --match changes no name
     ignored = [heading for heading, role in zip(headings, roles, strict=False) if heading and not role]
-    return Cohort(dict(zip(names, scans, strict=True)), [f"Columns not used: {', '.join(ignored)}."] * bool(ignored))
+    return Cohort(
+        dict(compress(zip(names, scans, strict=True), fits)),
+        [f"Columns not used: {', '.join(ignored)}."] * bool(ignored),
+    )
 
 
 def _parse(table: Path) -> tuple[list[str], list[str | None], list[_Row]]:

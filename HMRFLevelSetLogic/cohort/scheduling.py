@@ -3,47 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import math
 import queue
 import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import NamedTuple
 
-from ..files.staging import clear_leftovers, leftovers
 from ..run.job import Job
-from ..run.record import Record, earlier_results, fingerprint, read_record
-from ..voxels.machine import PROGRAM_BYTES, available_cores, available_memory
+from ..run.record import Record
+from ..voxels.machine import PROGRAM_BYTES, available_cores, shared_memory
+from .outcomes import Outcome, clear_up, examine
 from .worker import Failure, Worker
 
 _LEAST_WORKER_BYTES = 2 * PROGRAM_BYTES
 
 
-class Outcome(NamedTuple):
-    status: str  # "done", "unchanged" or "failed"
-    record: Record = {}
-    error: str = ""
+def examine_all(jobs: dict[str, Job], threads: int | None, clear: bool) -> dict[str, Outcome]:
+    """With `clear`, what killed runs left is cleared up first. Checksums take the time, and run in parallel."""
 
+    def examined(job: Job) -> Outcome:
+        if clear:
+            clear_up(job.folder)
+        return examine(job)
 
-def settled(job: Job) -> Outcome | None:
-    """The outcome of a scan that needs no run, or must not have one. None means that it is to be run."""
-    if job.overwrite or not (earlier := earlier_results(job.folder)):
-        return None
-    if not (record := read_record(job.folder)):
-        obstacle = None if leftovers(job.folder) else f"holds {earlier[0].name}, which no run.json accounts for"
-    else:
-        sizes = {job.folder / name: size for name, size in record.get("files", {}).items()}
-        if record.get("fingerprint") == fingerprint(job) and all(map(os.path.exists, sizes)):
-            return Outcome("unchanged", record)
-        obstacle = None
-        if edited := [path for path, size in sizes.items() if path.is_file() and path.stat().st_size != size]:
-            obstacle = f"holds results that were edited ({edited[0].name})"
-        before = Path(record.get("inputs", {}).get("scan", job.inputs.scan))
-        if before.exists() and job.inputs.scan.exists() and not before.samefile(job.inputs.scan):
-            obstacle = f"holds the results of another scan, {before}"
-    return Outcome("failed", error=f"{job.folder} {obstacle}. Move them, or add --overwrite") if obstacle else None
+    with ThreadPoolExecutor(threads or available_cores()) as pool:
+        return dict(zip(jobs, pool.map(examined, jobs.values()), strict=True))
 
 
 class Allocation(NamedTuple):
@@ -53,9 +39,9 @@ class Allocation(NamedTuple):
 
 
 def allocate_workers(scans: int, workers: int | None, cores: int | None, memory: int | None) -> Allocation:
-    cores, budget = cores or available_cores(), memory or available_memory()
-    workers = max(1, min(scans, workers or cores, budget // _LEAST_WORKER_BYTES))
-    return Allocation(workers, max(1, cores // workers), budget - workers * PROGRAM_BYTES)
+    cores, budget = cores or available_cores(), min(memory or math.inf, shared_memory())
+    workers = max(1, min(scans, workers or cores, int(budget) // _LEAST_WORKER_BYTES))
+    return Allocation(workers, max(1, cores // workers), int(budget) - workers * PROGRAM_BYTES)
 
 
 class _MemoryPool:
@@ -81,7 +67,7 @@ class _MemoryPool:
 
 def run_locally(jobs: dict[str, Job], allocation: Allocation) -> Generator[tuple[str, Outcome], None, None]:
     """Yields each scan as it ends."""
-    workers, memory = [Worker() for _ in range(allocation.workers)], _MemoryPool(allocation.pool)
+    workers, memory = [Worker(allocation.threads) for _ in range(allocation.workers)], _MemoryPool(allocation.pool)
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in workers:
         idle.put(worker)
@@ -112,7 +98,7 @@ def run_locally(jobs: dict[str, Job], allocation: Allocation) -> Generator[tuple
 
 def run_alone(job: Job) -> Outcome:
     """Runs a scan in a process of its own, as a task on a cluster."""
-    worker = Worker()
+    worker = Worker(job.threads or 1)
     try:
         return _attempt(worker, dataclasses.replace(job, threads=job.threads or 1), None)
     finally:
@@ -124,8 +110,7 @@ def _attempt(worker: Worker, job: Job, memory: _MemoryPool | None) -> Outcome:
         with memory.share(worker.call(_memory_needed, job)) if memory else nullcontext():
             return Outcome("done", worker.call(_run, job))
     except Failure as failure:
-        if read_record(job.folder) or not earlier_results(job.folder):  # or they show that those files are ours
-            clear_leftovers(job.folder)
+        clear_up(job.folder)
         return Outcome("failed", error=str(failure))
 
 
@@ -139,4 +124,4 @@ def _memory_needed(job: Job) -> int:
 def _run(job: Job) -> Record:
     from ..run.single import run_job
 
-    return run_job(dataclasses.replace(job, overwrite=True))
+    return run_job(job)

@@ -1,23 +1,23 @@
-"""What a batch writes beside the scans' folders: two tables, a page of previews, and its record."""
+"""What a batch writes beside the scans' folders: three tables, and a page of previews."""
 
 from __future__ import annotations
 
-import json
+import re
 import statistics
 from collections import Counter
 from html import escape
+from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from .. import __version__
-from ..errors import InputError
-from ..files.staging import clear_leftovers, whole_file
-from ..files.tables import write_table
-from ..run.job import Job
-from ..run.record import COHORT_RECORD, FORMAT_VERSION, RECORD, require_own_folder, spare_inputs
-from .scheduling import Outcome
+from ..files.tables import Table, write_table
+from .bids import entities
+from .outcomes import Outcome
 
 PAGE = "cohort.html"
-_FILES = ("volumes.csv", "status.csv", PAGE)
+SUMMARIES = ("volumes.csv", "subjects.csv", "status.csv", PAGE)
+_ENTITIES = {"sub": "participant_id", "ses": "session_id", "run": "run"}  # as BIDS's own tables head them
+_CLASS_FIGURES = ("volume_ml", "intracranial_percent", "mean")
 _FEWEST_FOR_OUTLIERS = 5
 _OUTLYING_SCORE = 3.5  # robust standard deviations from the median
 _LEAST_SPREAD = 0.03  # of the median; a cohort of near copies has no outliers
@@ -32,48 +32,36 @@ img { width: 100%; max-height: 22rem; object-fit: contain; background: #000; } p
 """
 
 
-def require_cohort_folder(job: Job) -> None:
-    require_own_folder(job)
-    folder = job.folder
-    present = [folder / name for name in _FILES if (folder / name).exists()]
-    spare_inputs([job.inputs.scan], present)
-    if (folder / RECORD).exists():
-        raise InputError(f"{folder} holds the results of a single scan; choose another folder")
-    if present and not (job.overwrite or (folder / COHORT_RECORD).exists()):
-        raise InputError(f"{folder} already holds {present[0].name}. Choose another folder, or add --overwrite")
-
-
-def write_cohort_record(job: Job, outcomes: dict[str, Outcome] | None) -> None:
-    """Written first without `outcomes`, to claim the folder."""
-    record = {
-        "format_version": FORMAT_VERSION,
-        "program_version": __version__,
-        "finished": outcomes is not None,
-        "preset": job.preset,
-        "settings": job.settings.applicable(),
-        "scans": {name: each.status for name, each in (outcomes or {}).items()},
-        "errors": {name: each.error for name, each in (outcomes or {}).items() if each.error},
-    }
-    with whole_file(job.folder / COHORT_RECORD) as temporary:
-        job.folder.mkdir(parents=True, exist_ok=True)
-        clear_leftovers(job.folder)
-        temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-
-
-def write_summary(job: Job, outcomes: dict[str, Outcome]) -> None:
+def write_summaries(folder: Path, outcomes: dict[str, Outcome]) -> None:
     oddities = outliers(outcomes)
     rows = [{"scan": name, **row} for name, each in outcomes.items() for row in each.record.get("classes", ())]
-    with whole_file(job.folder / "volumes.csv") as temporary:
-        write_table(temporary, list(rows[0]) if rows else ["scan"], (list(row.values()) for row in rows))
+    write_table(folder / "volumes.csv", *Table.of(rows, "scan"))
+    subjects = [_subject_row(name, each) for name, each in outcomes.items()]
+    first = [key for key in ("scan", *_ENTITIES.values()) if any(key in row for row in subjects)]
+    write_table(folder / "subjects.csv", *Table.of(subjects, *first))
     statuses = (
-        [name, "failed" if each.error else "done", each.error, " ".join(_warnings(each)), " ".join(oddities[name])]
+        [name, "failed" if each.error else "done", each.error, " ".join(each.warnings), " ".join(oddities[name])]
         for name, each in outcomes.items()
     )
-    with whole_file(job.folder / "status.csv") as temporary:
-        write_table(temporary, ["scan", "status", "error", "warnings", "outlying"], statuses)
-    with whole_file(job.folder / PAGE) as temporary:
-        temporary.write_text(_page(outcomes, oddities), encoding="utf-8", errors="replace")
-    write_cohort_record(job, outcomes)
+    write_table(folder / "status.csv", ["scan", "status", "error", "warnings", "outlying"], statuses)
+    (folder / PAGE).write_text(_page(outcomes, oddities), encoding="utf-8", errors="replace")
+
+
+def _subject_row(name: str, outcome: Outcome) -> dict[str, Any]:
+    """All of a scan's figures side by side, as statistics programs take them."""
+    record, named = outcome.record, entities(name)
+    row: dict[str, Any] = {"scan": name}
+    if "sub" in named:
+        row |= {column: f"{key}-{named[key]}" for key, column in _ENTITIES.items() if key in named}
+    row |= {"status": "failed" if outcome.error else "done", "warnings": len(outcome.warnings)}
+    if channels := record.get("inputs", {}).get("channels"):
+        row["channels"] = " ".join(Path(each).name for each in channels)
+    row |= {figure: record[figure] for figure in record.get("figures", ())}
+    for listing, keys in (("classes", _CLASS_FIGURES), ("compartments", ("volume_ml", "mean")), ("morphometry", None)):
+        for each in record.get(listing, ()):
+            prefix = re.sub(r"\W+", "_", each["name"].lower())
+            row |= {f"{prefix}_{key}": each[key] for key in keys or list(each)[2:] if key in each}
+    return row | {f"porosity_{key}": value for key, value in record.get("porosity", {}).items()}
 
 
 def outliers(outcomes: dict[str, Outcome]) -> dict[str, list[str]]:
@@ -107,21 +95,17 @@ def _millilitres(volume: float) -> str:
     return f"{volume:,.0f} mL" if volume >= 1000 else f"{volume:.4g} mL"
 
 
-def _warnings(outcome: Outcome) -> list[str]:
-    return [flag["message"] for flag in outcome.record.get("warnings", ())]
-
-
 def _page(outcomes: dict[str, Outcome], oddities: dict[str, list[str]]) -> str:
     cards: dict[str, list[str]] = {"failed": [], "flagged": [], "outlying": [], "unremarkable": []}
     for name, each in sorted(outcomes.items(), key=lambda item: not oddities[item[0]]):
-        reasons = ([each.error] * bool(each.error), _warnings(each), oddities[name], [None])
+        reasons = ([each.error] * bool(each.error), each.warnings, oddities[name], [None])
         kind = next(kind for kind, reason in zip(cards, reasons, strict=True) if reason)
         remarks = "".join(f"<li>{escape(str(remark))}</li>" for reason in reasons[:3] for remark in reason)
         body = f"<ul>{remarks}</ul>" if remarks else ""
         files, link = each.record.get("files", ()), "./" + quote(name, errors="surrogateescape")
         if "preview.png" in files:
             target = "report.html" if "report.html" in files else "preview.png"
-            body += f'<a href="{link}/{target}"><img src="{link}/preview.png" loading="lazy" alt="Three planes"></a>'
+            body += f'<a href="{link}/{target}"><img src="{link}/preview.png" loading="lazy" alt="Slices"></a>'
         volumes = (f"{row['name']} {_millilitres(row['volume_ml'])}" for row in each.record.get("classes", ()))
         body += f"<p>{escape(' · '.join(volumes))}</p>"
         cards[kind].append(f'<article class="{kind}"><h2><small>{kind}</small>{escape(name)}</h2>{body}</article>\n')
@@ -131,6 +115,7 @@ def _page(outcomes: dict[str, Outcome], oddities: dict[str, list[str]]) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>HMRFLevelSet cohort</title><style>{_STYLE}</style>\n"
         f"<h1>Cohort of {len(outcomes)}</h1><p>{counts}. Scans that need a look come first. "
-        'Tables: <a href="volumes.csv">volumes</a>, <a href="status.csv">status</a>.</p>\n'
+        'Tables: <a href="subjects.csv">subjects</a>, <a href="volumes.csv">volumes</a>, '
+        '<a href="status.csv">status</a>.</p>\n'
         f"<main>\n{''.join(card for each in cards.values() for card in each)}</main></html>\n"
     )

@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..files.locking import UNINTERRUPTED
+from ..voxels.machine import library_threads
 
 _START = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import serve; serve()"
 
@@ -31,7 +33,8 @@ class Failure(Exception):
 class Worker:
     """Starts at the first call, and again after a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = 1) -> None:
+        self._threads = threads
         self._process: subprocess.Popen | None = None
         self._stopped = False
 
@@ -42,10 +45,12 @@ class Worker:
             [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+            env={**os.environ, **library_threads(self._threads)},
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         assert process.stdin and process.stdout
+        if self._stopped:  # while it was starting
+            process.kill()
         try:
             pickle.dump((function, arguments), process.stdin)
             process.stdin.flush()
@@ -86,7 +91,8 @@ def serve() -> None:
             while True:
                 calls.put(pickle.load(requests))
         finally:
-            os._exit(0)  # the parent has finished or died
+            with UNINTERRUPTED:
+                os._exit(0)  # the parent has finished or died
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

@@ -5,8 +5,19 @@ from __future__ import annotations
 import csv
 import math
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, Any]], *first: str) -> Table:
+        """With the columns `first`, and one for each key that any row has."""
+        header = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
+        return cls(header, [[row.get(key) for key in header] for row in rows])
 
 
 def write_table(path: str | os.PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..result import Result
-from ..voxels.grid import Voxels
-from ..voxels.slabs import Computed
+from ..files.tables import Table
+from ..result import Result, TissueClass
+from ..voxels.blocks import split, whole
+from ..voxels.grid import Voxels, WritableVoxels
+from ..voxels.slabs import Computed, in_order
 from .outputs import OUTPUTS, Output
 
 if TYPE_CHECKING:
     from ..measure.mesh import Mesh
     from ..measure.pores import Porosity
+
+_PRINTING_TOLERANCE = 0.15  # of a voxel: below what a scanner or a printer resolves
 
 
 class Item(NamedTuple):
@@ -30,9 +34,38 @@ class Item(NamedTuple):
         return self.output.stem if self.label is None else f"{self.output.stem}_{self.label}"
 
 
-class Table(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+def volume_row(tissue: TissueClass) -> dict[str, Any]:
+    return {
+        "label": int(tissue.label),
+        "name": tissue.name,
+        "voxels": int(tissue.voxels),
+        "volume_mm3": float(tissue.volume_mm3),
+        "volume_ml": float(tissue.volume_mm3) / 1000,
+    }
+
+
+def class_rows(result: Result) -> list[dict[str, Any]]:
+    """The rows of volumes.csv."""
+    rows = [
+        volume_row(each)
+        | {
+            "fraction_volume_mm3": float(each.fraction_volume_mm3),
+            "fraction_volume_ml": float(each.fraction_volume_mm3) / 1000,
+            "mean": float(each.mean) if each.voxels else None,
+            "sd": float(each.sd) if each.voxels else None,
+        }
+        for each in result.classes
+    ]
+    if intracranial := result.figures.get("intracranial_volume_ml"):
+        return [row | {"intracranial_percent": 100 * row["volume_ml"] / float(intracranial)} for row in rows]
+    return rows
+
+
+def compartment_rows(result: Result) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "volume_mm3": float(volume), "volume_ml": float(volume) / 1000, "mean": float(mean)}
+        for name, volume, mean in result.compartments
+    ]
 
 
 @dataclass
@@ -47,8 +80,10 @@ class Products:
     names: Collection[str]
     title: str = "Segmentation"
     classes: Sequence[int | str] = ()  # those that get the outputs of each class; empty for all
-    tolerance: float = 0.0  # in mm, within which surfaces are simplified
+    tolerance: float | None = None  # in mm, within which surfaces are simplified; by default only those of a CT are
     pore_class: int | str | None = None
+    allocate: Callable[[tuple[int, ...], Any], WritableVoxels] = np.zeros  # for volumes that cannot be made in parts
+    threads: int = 1
 
     def __post_init__(self) -> None:
         chosen = dict.fromkeys(self.result.find(key).label for key in self.classes)
@@ -62,6 +97,23 @@ class Products:
     def compute(self, item: Item) -> Any:
         method = getattr(self, item.output.stem)
         return method() if item.label is None else method(item.label)
+
+    @property
+    def surface_tolerance(self) -> float:
+        if self.tolerance is None and self.result.settings.anatomy.startswith("ct-"):
+            return _PRINTING_TOLERANCE * min(self.result.grid.spacing)
+        return self.tolerance or 0.0
+
+    @cached_property
+    def _probabilities(self) -> dict[int, WritableVoxels]:
+        """Each class's posterior needs those of all the others, so they are computed together, once."""
+        result, labels = self.result, [each.label for each in self.result.classes]
+        maps = {label: self.allocate(result.grid.shape, np.float32) for label in self.class_labels}
+        regions = [block.core for block in split(whole(result.grid.shape))]
+        for region, values in zip(regions, in_order(result.probabilities_in, regions, self.threads), strict=True):
+            for label, voxels in maps.items():
+                voxels[region] = values[labels.index(label)]
+        return maps
 
     @cached_property
     def porosity(self) -> Porosity | None:
@@ -85,16 +137,19 @@ class Products:
     def corrected(self) -> Voxels | None:
         return Computed(self.result.grid.shape, self.result.corrected_in) if self.result.has_field else None
 
+    def compartments(self) -> Table | None:
+        return Table.of(compartment_rows(self.result)) if self.result.compartments else None
+
     def fraction(self, label: int) -> Voxels:
         return Computed(self.result.grid.shape, partial(self.result.fraction, label))
 
     def probability(self, label: int) -> Voxels:
-        return Computed(self.result.grid.shape, partial(self.result.probability, label))
+        return self._probabilities[label]
 
     def surface(self, label: int) -> Mesh | None:
         from ..measure.surfaces import surface
 
-        return surface(self.result, label, tolerance=self.tolerance) if self.result.find(label).voxels else None
+        return surface(self.result, label, tolerance=self.surface_tolerance) if self.result.find(label).voxels else None
 
     def points(self, label: int) -> tuple[np.ndarray, ...] | None:
         from ..measure.surfaces import point_pieces

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -13,17 +12,18 @@ from ..engine import footprint
 from ..errors import InputError
 from ..files.segments import Segment
 from ..files.source import Source
-from ..files.staging import staging_folder
-from ..result import Flag, Result
+from ..result import Result
 from ..voxels.blocks import default_threads
+from ..voxels.grid import Grid, Voxels
 from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
-from .job import Job
+from .job import AUTO, Job
 from .loading import Companions, Store, grid_for, open_scan
-from .products import Products
-from .record import Record, fingerprint, make_record, publish, require_free, write_record
-from .writing import VolumeWriter, class_rows, write_outputs
+from .ownership import EarlierResults, input_checksums, provenance_of
+from .products import Products, class_rows, compartment_rows
+from .publishing import publish, staging_for
+from .record import Record, scan_record
+from .writing import Progress, VolumeWriter, reading_flags, write_outputs
 
-Progress = Callable[[float, str], None]
 _READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
 
 
@@ -37,78 +37,108 @@ def run_job(
 
     An `executor` with this many `workers` runs the blocks elsewhere. It reads them from files, as in a streamed run.
     """
-    started, stamp = time.perf_counter(), fingerprint(job)
+    started = time.perf_counter()
     progress(0, "Reading")
-    threads = job.threads or default_threads()
-    scan = open_scan(job.inputs)
-    grid = grid_for(scan, job.inputs.reading.spacing)
-    require_free(job)
     job.require_possible()
-    budget = min(job.memory or math.inf, available_memory())
-    streamed = executor is not None or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget)
-    if streamed:
-        threads = _threads_within(budget, threads)
-    else:
-        footprint.require_memory(grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
-
-    with staging_folder(job.folder) as staging:
-        store = _store_on_disk(scan, staging, budget) if streamed else Store()
+    with staging_for(job) as staging:
+        scan = open_scan(job.inputs)
+        grid = grid_for(scan, job.inputs.reading.spacing)
+        store, threads = store_for(job, scan, staging.path, always_on_disk=executor is not None)
+        checksums = input_checksums(job)
         voxels = store.keep(store.open(scan))
+        if job.preset == AUTO:
+            job = dataclasses.replace(job, preset=suggested_preset(voxels, grid))
+            job.require_possible()
+        provenance = provenance_of(job, checksums)
+        EarlierResults(job).to_replace(provenance)
         companions = Companions(job.inputs, scan, store)
         read = time.perf_counter()
 
         from ..engine.pipeline import segment
 
+        settings, saving = job.settings, job.saving
         try:
             result = segment(
                 voxels,
                 grid,
-                settings=job.settings.replace(start=job.settings.start or "labels")
-                if job.inputs.start
-                else job.settings,
+                settings=settings.replace(start=settings.start or "labels") if job.inputs.start else settings,
                 threads=workers or threads,
-                progress=lambda share, stage: progress(_READ + share * (_SEGMENTED - _READ), stage),
-                allocate=store.allocate if streamed else None,
+                progress=_between(_READ, _SEGMENTED, progress),
+                allocate=store.allocate if store.folder else None,
                 executor=executor,
                 **companions.arguments,
             )
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
         result = _styled_like(result, companions.seed_segments)
-        result = dataclasses.replace(result, warnings=[*result.warnings, *_reading_flags(job, scan)])
+        result = dataclasses.replace(result, warnings=[*result.warnings, *reading_flags(job, scan)])
         segmented = time.perf_counter()
 
-        (staged := staging / "outputs").mkdir()
-        saving = job.saving
+        (scratch := staging.path / "products").mkdir()
         products = Products(
             result,
-            saving.names(job.settings.anatomy),
+            job.outputs,
             scan.path.absolute().name,
             saving.classes,
-            saving.decimation,
+            saving.tolerance,
             saving.pore_class,
+            Store(scratch).allocate,  # on disk, so that no output adds to the memory of the run
+            threads,
         )
-        volumes = VolumeWriter(staged, scan, grid, saving.zarr, threads)
-        flags = write_outputs(
-            products, saving, volumes, lambda share, stage: progress(_SEGMENTED + share * (1 - _SEGMENTED), stage)
-        )
+        volumes = VolumeWriter(staging.new, scan, grid, saving.zarr, threads)
+        flags = write_outputs(products, saving, volumes, _between(_SEGMENTED, 1, progress))
         now = time.perf_counter()
         timings = {"read": read - started, **result.timings, "write": now - segmented, "total": now - started}
-        record = make_record(
-            job,
-            products,
-            scan,
-            flags,
-            class_rows(result),
-            timings={name: round(seconds, 4) for name, seconds in timings.items()},
-            streamed=streamed,
-            files={each.name: each.stat().st_size if each.is_file() else None for each in sorted(staged.iterdir())},
-            fingerprint=stamp,
-        )
-        write_record(staged, record)
-        publish(staged, job)
+        record = scan_record(job, scan, grid, [*result.warnings, *flags]) | _findings(job, products)
+        record["timings"] = {name: round(seconds, 4) for name, seconds in timings.items()}
+        record["streamed"] = store.folder is not None
+        record = publish(staging, job, provenance, record)
     progress(1, "Done")
     return record
+
+
+def _between(start: float, end: float, progress: Progress) -> Progress:
+    return lambda share, stage: progress(start + share * (end - start), stage)
+
+
+def _findings(job: Job, products: Products) -> Record:
+    result = products.result
+    record = {
+        "preset": job.preset,
+        "settings": result.settings.applicable(),
+        "requested_settings": job.settings.applicable(),
+        "noise": result.noise,
+        "blur_voxels": result.blur[::-1],
+        "classes": class_rows(result),
+        **result.figures,
+        "figures": list(result.figures),
+        "compartments": compartment_rows(result),
+        "stages": [dataclasses.asdict(stage) for stage in result.stages],
+    }
+    if porosity := products.porosity:
+        record["porosity"] = {
+            "pores": len(porosity.pores),
+            "pore_volume_mm3": porosity.pore_volume_mm3,
+            "material_volume_mm3": porosity.material_volume_mm3,
+            "percent": porosity.percent,
+        }
+    return record
+
+
+def suggested_preset(voxels: Voxels, grid: Grid) -> str:
+    from ..anatomy.suggest import suggest_preset
+
+    return suggest_preset(voxels, grid.spacing)
+
+
+def store_for(job: Job, scan: Source, folder: Path, always_on_disk: bool = False) -> tuple[Store, int]:
+    """Where the job keeps its volumes, in memory or in files in `folder`, and how many threads fit beside them."""
+    threads, budget = job.threads or default_threads(), min(job.memory or math.inf, available_memory())
+    if always_on_disk or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget):
+        threads = _threads_within(budget, threads)
+        return _store_on_disk(scan, folder, budget), threads
+    footprint.require_memory(scan.grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
+    return Store(), threads
 
 
 def memory_in_one_piece(job: Job, scan: Source, threads: int) -> int:
@@ -140,11 +170,3 @@ def _styled_like(result: Result, segments: dict[int, Segment]) -> Result:
         if (seed := segments.get(each.label)) and len(seed.color) == 3:
             classes[index] = dataclasses.replace(each, color=seed.color, terminology=seed.terminology)
     return dataclasses.replace(result, classes=tuple(classes))
-
-
-def _reading_flags(job: Job, scan: Source) -> list[Flag]:
-    if scan.has_spacing or job.inputs.reading.spacing:
-        return list(scan.warnings)
-    size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
-    message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
-    return [*scan.warnings, Flag("guessed-voxel-size", message)]

@@ -10,31 +10,16 @@ from pathlib import Path
 from ..files.headers import NIFTI_MAX_SIZE, NiftiSpace
 from ..files.segments import segment_fields
 from ..files.source import Source
-from ..files.tables import write_table
+from ..files.tables import Table, write_table
 from ..files.write import write_volume
 from ..result import Flag, Result, TissueClass
 from ..voxels.grid import Grid, Voxels
-from .job import Saving
+from .job import Job, Saving
 from .outputs import OUTPUTS
-from .products import Item, Products
+from .products import Item, Products, class_rows
+from .record import VOLUMES
 
-
-def class_rows(result: Result) -> list[dict[str, object]]:
-    """The rows of volumes.csv."""
-    return [
-        {
-            "label": int(each.label),
-            "name": each.name,
-            "voxels": int(each.voxels),
-            "volume_mm3": float(each.volume_mm3),
-            "volume_ml": float(each.volume_mm3) / 1000,
-            "fraction_volume_mm3": float(each.fraction_volume_mm3),
-            "fraction_volume_ml": float(each.fraction_volume_mm3) / 1000,
-            "mean": float(each.mean) if each.voxels else None,
-            "sd": float(each.sd) if each.voxels else None,
-        }
-        for each in result.classes
-    ]
+Progress = Callable[[float, str], None]
 
 
 @dataclass(frozen=True)
@@ -63,9 +48,7 @@ class VolumeWriter:
         write_volume(path, voxels, grid, compress=compress, fields=fields, space=space, threads=self.threads)
 
 
-def write_outputs(
-    products: Products, saving: Saving, volumes: VolumeWriter, progress: Callable[[float, str], None]
-) -> list[Flag]:
+def write_outputs(products: Products, saving: Saving, volumes: VolumeWriter, progress: Progress) -> list[Flag]:
     """Returns a flag for each output that was asked for and does not exist."""
     items, flags = list(products.items()), []
     pictures = [item for item in items if item.output.kind == "picture"]
@@ -79,8 +62,7 @@ def write_outputs(
             if item not in pictures and not _write(item, products, saving, volumes):
                 flags += _absence(item, products.result, saving)
         list(drawn)
-    rows = class_rows(products.result)
-    write_table(volumes.folder / "volumes.csv", list(rows[0]), (list(row.values()) for row in rows))
+    write_table(volumes.folder / VOLUMES, *Table.of(class_rows(products.result)))
     return flags
 
 
@@ -92,7 +74,7 @@ def _write(item: Item, products: Products, saving: Saving, volumes: VolumeWriter
         if kind == "points":
             return write_points(path.with_suffix(".ply"), result, item.label)
         ending = f".{saving.mesh_format}"
-        return write_surface(path.with_suffix(ending), result, item.label, tolerance=products.tolerance)
+        return write_surface(path.with_suffix(ending), result, item.label, tolerance=products.surface_tolerance)
     if (content := products.compute(item)) is None:
         return False
     if kind == "table":
@@ -111,6 +93,14 @@ def _absence(item: Item, result: Result, saving: Saving) -> list[Flag]:
     if item.label is not None:
         message = f"Class {item.label} ({result.find(item.label).name}) is empty, so it has no surface or points."
         return [Flag("no-surface", message)]
-    if item.key in saving.outputs:  # by name, and not as one of the defaults
+    if item.output.kind == "volume" and item.key in saving.outputs:  # by name, and not as one of the defaults
         return [Flag("no-field", f"No field was estimated, so there is no {item.key} volume.")]
     return []
+
+
+def reading_flags(job: Job, scan: Source) -> list[Flag]:
+    if scan.has_spacing or job.inputs.reading.spacing:
+        return list(scan.warnings)
+    size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
+    message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
+    return [*scan.warnings, Flag("guessed-voxel-size", message)]

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import InputError
 
 PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
-_CGROUPS = Path("/sys/fs/cgroup")
+_CGROUPS, _PROC = Path("/sys/fs/cgroup"), Path("/proc")
 
 
 def parse_bytes(text: str) -> int:
@@ -28,31 +29,90 @@ def describe_bytes(count: int) -> str:
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, or fewer where a container or a Slurm job has a smaller share."""
+    counts: list[float] = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for group in _cgroups("cpu"):
+        share = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if len(share) == 2 and min(share) > 0:  # otherwise it is "max" or -1
+            counts.append(share[0] / share[1])
+    return math.ceil(min(*counts, _slurm_cores() or math.inf))
 
 
 def available_memory() -> int:
-    """Bytes that this process can take without swapping. On macOS, which compresses the rest, all the memory."""
+    """Bytes that this process can still take, without swapping or being refused."""
+    return int(max(0, min(shared_memory(), _address_space_left())))
+
+
+def shared_memory() -> int:
+    """Bytes for this process and its children together. On macOS, which compresses the rest, all the memory."""
     if sys.platform == "win32":
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its own size
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return status[2]
     amounts = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with suppress(OSError):
-        amounts += [1024 * int(n) for n in re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())]
-        amounts += _cgroup_limits()
-    return min(amounts)
+    amounts += [1024 * each for each in _entries(_PROC / "meminfo", "MemAvailable")]
+    for group in _cgroups("memory"):
+        # Cached files count against a limit too, but are given up when the room is needed.
+        used = sum(_entries(group / "memory.stat", "anon|total_rss"))
+        limits = _numbers(group / "memory.max", group / "memory.high", group / "memory.limit_in_bytes")
+        amounts += [limit - used for limit in limits]
+    # Slurm states mebibytes, and 0 for the whole node. Some sites enforce them without cgroups.
+    if granted := _variable("SLURM_MEM_PER_NODE") or _variable("SLURM_MEM_PER_CPU") * (_slurm_cores() or 1):
+        amounts.append(granted << 20)
+    return max(0, min(amounts))
 
 
-def _cgroup_limits() -> list[int]:
-    """The limits that a container or a Slurm job sets."""
-    limits = []
-    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", Path("/proc/self/cgroup").read_text(), re.M):
-        for level in (Path(group), *Path(group).parents):
-            file = _CGROUPS / controller / level / ("memory.limit_in_bytes" if controller else "memory.max")
-            with suppress(OSError, ValueError):  # no such level, or "max"
-                limits.append(int(file.read_text()))
-    return limits
+def _address_space_left() -> float:
+    """Under `ulimit -v` or `-d`, which count what is reserved and not only what is used."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    left = [math.inf]
+    for kind, entry in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            left.append(limit - 1024 * sum(_entries(_PROC / "self" / "status", entry)))
+    return min(left)
+
+
+def _slurm_cores() -> int:
+    return _variable("SLURM_CPUS_PER_TASK") or _variable("SLURM_CPUS_ON_NODE")
+
+
+def _variable(name: str) -> int:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folders of the process's control group and of those above it, in version 1 and 2 alike."""
+    for controllers, group in re.findall(r"^\d+:([^:]*):/(.*)", _text(_PROC / "self" / "cgroup"), re.M):
+        if not controllers or controller in controllers.split(","):
+            yield from (_CGROUPS / controllers / level for level in (Path(group), *Path(group).parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    return [int(word) for file in files for word in re.findall(r"-?\d+", _text(file))]
+
+
+def _entries(file: Path, names: str) -> list[int]:
+    return [int(number) for number in re.findall(rf"^(?:{names}):?\s+(\d+)", _text(file), re.M)]
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text(errors="replace")
+    except OSError:  # another system, or no such limit
+        return ""
+
+
+def library_threads(threads: int) -> dict[str, str]:
+    """Variables that hold the libraries' own pools, which would count all the machine's cores, to our share.
+
+    Work is spread over threads block by block, so a pool inside BLAS would only compete with them.
+    """
+    pools = dict.fromkeys(("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "VTK_SMP_MAX_THREADS"), str(threads))
+    return {"OPENBLAS_NUM_THREADS": "1", **pools}
 
 
 def require_room_to_read(path: Path, size: int) -> None:

@@ -8,11 +8,13 @@ import psutil
 import pytest
 from scan_files import RAMP, ball, command, record_in, rows_in, save, save_dicom, succeed, wait_for
 
-from HMRFLevelSetLogic import InputError, Settings
+from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.cohort import scheduling
 from HMRFLevelSetLogic.cohort.discovery import find_cohort
 from HMRFLevelSetLogic.cohort.listing import read_cohort
-from HMRFLevelSetLogic.cohort.scheduling import Outcome, _MemoryPool, allocate_workers
-from HMRFLevelSetLogic.cohort.summary import outliers, write_summary
+from HMRFLevelSetLogic.cohort.outcomes import Outcome
+from HMRFLevelSetLogic.cohort.scheduling import _MemoryPool, allocate_workers
+from HMRFLevelSetLogic.cohort.summary import outliers, write_summaries
 from HMRFLevelSetLogic.run.job import Inputs, Job
 
 QUICK = ("--classes", "2", "--save", "labels")
@@ -25,7 +27,7 @@ def touch(root, *names):
 
 
 def found_in(root, *patterns, preset="general", **inputs):
-    return find_cohort(Job(Inputs(root, **inputs), root / "out", Settings.preset(preset)), patterns).scans
+    return find_cohort(Job(Inputs(root, **inputs), root / "out", preset), patterns).scans
 
 
 def scans_in(folder, count):
@@ -53,6 +55,66 @@ def test_bids_gives_the_anatomical_scans_of_the_preset(tmp_path):
     touch(tmp_path, "dataset_description.json", *(f"{name}.nii.gz" for name in names + others))
     assert set(found_in(tmp_path)) == set(names)
     assert list(found_in(tmp_path, preset="brain-t1")) == names[:2]
+
+
+def test_bids_pairs_the_contrasts_of_each_visit_and_run(tmp_path):
+    visits = {
+        "sub-01/anat/sub-01": ["T1w", "T2w", "FLAIR", "part-phase_T1w", "T2starw"],
+        "sub-02/ses-a/anat/sub-02_ses-a": ["run-1_T1w", "run-2_T1w", "run-01_T2w", "acq-x_run-02_T2w", "FLAIR"],
+        "sub-02/ses-b/anat/sub-02_ses-b": ["T1w"],
+        "sub-03/anat/sub-03": ["FLAIR", "T2w"],
+    }
+    touch(tmp_path, "dataset_description.json", "sub-01/fmap/sub-01_magnitude.nii")
+    touch(tmp_path, *(f"{visit}_{name}.nii" for visit, names in visits.items() for name in names))
+
+    def paired(*patterns):
+        scans = found_in(tmp_path, *patterns, preset="brain").values()
+        return [" ".join(path.stem for path in each.paths) for each in scans]
+
+    assert paired() == [
+        "sub-01_T1w sub-01_T2w sub-01_FLAIR",
+        "sub-02_ses-a_run-1_T1w sub-02_ses-a_run-01_T2w sub-02_ses-a_FLAIR",
+        "sub-02_ses-a_run-2_T1w sub-02_ses-a_acq-x_run-02_T2w sub-02_ses-a_FLAIR",
+        "sub-02_ses-b_T1w",
+        "sub-03_T2w sub-03_FLAIR",
+    ]
+    assert paired("sub-01*") == paired()[:1]
+    assert paired("sub-01_FLAIR.*") == ["sub-01_FLAIR"]
+
+
+def test_each_subject_has_one_row_with_all_its_figures(tmp_path):
+    grey = {"name": "grey matter", "volume_ml": 600.0, "intracranial_percent": 40.0}
+    record = {"classes": [grey], "figures": ["intracranial_volume_ml"], "intracranial_volume_ml": 1500.0}
+    with_lesion = record | {"classes": [grey, {"name": "lesion", "volume_ml": 3.0}]}
+    outcomes = {
+        "sub-01/anat/sub-01_T1w": Outcome("failed", error="cut short"),
+        "sub-02/ses-a/anat/sub-02_ses-a_run-2_T1w": Outcome("done", record),
+        "sub-03/anat/sub-03_T1w": Outcome("unchanged", with_lesion),
+    }
+    write_summaries(tmp_path, outcomes)
+    keys = "participant_id session_id run status intracranial_volume_ml grey_matter_intracranial_percent"
+    assert [
+        [row[key] for key in (*keys.split(), "lesion_volume_ml")] for row in rows_in(tmp_path / "subjects.csv")
+    ] == [
+        ["sub-01", "", "", "failed", "", "", ""],
+        ["sub-02", "ses-a", "run-2", "done", "1500", "40", ""],
+        ["sub-03", "", "", "done", "1500", "40", "3"],
+    ]
+    assert [row["intracranial_percent"] for row in rows_in(tmp_path / "volumes.csv")] == ["40", "40", ""]
+
+
+def test_a_scan_with_results_beside_it_is_found_and_they_are_not(tmp_path):
+    touch(tmp_path, "a/t1.nii", "a/corrected.nii.gz", "a/bias.ome.zarr/.zattrs", "b/t1.nii", "b/x/fraction_1.nrrd")
+    for name in ("a/run.json", "b/batch.json", "b/x/run.json"):
+        (tmp_path / name).write_text('{"program_version": "0.1.0"}')
+    assert set(found_in(tmp_path)) == {"a/t1", "b/t1"}
+
+
+def test_a_narrower_match_changes_no_name(tmp_path):
+    touch(tmp_path, "t1.nii", "t1.nrrd", "out/t1.nii/run.json")
+    assert list(found_in(tmp_path, "*.nii")) == ["t1.nii"]
+    (tmp_path / "list.csv").write_text("id,scan\nx,a.nii\nx,b.nii")
+    assert list(read_cohort(tmp_path / "list.csv", Inputs(tmp_path), ["b.*"]).scans) == ["x/b"]
 
 
 def test_a_mask_pattern_pairs_each_scan_with_its_own(tmp_path):
@@ -107,7 +169,9 @@ def test_an_ambiguous_table_is_refused(tmp_path, data, cause):
         read_cohort(tmp_path / "list.csv", Inputs(tmp_path), ())
 
 
-def test_workers_are_sized_to_cores_and_memory():
+def test_workers_are_sized_to_cores_and_memory(monkeypatch):
+    monkeypatch.setattr(scheduling, "shared_memory", lambda: 32 * 10**9)
+    assert allocate_workers(100, None, 128, 64 * 10**9)[:2] == (64, 2)
     assert allocate_workers(100, None, 8, 64 * 10**9)[:2] == (8, 1)
     assert allocate_workers(2, None, 8, 64 * 10**9)[:2] == (2, 4)
     assert allocate_workers(100, None, 8, 10**9)[:2] == (2, 4)
@@ -139,7 +203,8 @@ def test_failures_are_recorded_and_a_rerun_redoes_only_what_changed(tmp_path):
     assert rows_in(out / "volumes.csv")[2:4] == [{"scan": "s1/t1"} | row for row in rows_in(out / "s1/t1/volumes.csv")]
 
     (scans / "broken.nii.gz").unlink()
-    save(scans / "s1" / "t1.nrrd", ball(radius=5)[0])
+    (out / "s1" / "t1" / "labels.seg.nrrd").write_bytes(b"")
+    os.utime(scans / "s0" / "t1.nrrd", (1e9, 1e9))
     (out / "s2" / "t1" / "labels.seg.nrrd").unlink()
     untouched = record_in(out / "s0" / "t1")
     assert "2 done, 1 unchanged" in succeed(*words).out
@@ -147,10 +212,6 @@ def test_failures_are_recorded_and_a_rerun_redoes_only_what_changed(tmp_path):
     assert len(rows_in(out / "volumes.csv")) == 6
     assert "To run: 0" in succeed(*words, "--threads", 1).out
     assert "To run: 3" in succeed(*words, "--method", "hmrf", "--dry-run").out
-
-    save(out / "s0" / "t1" / "labels.seg.nrrd", ball()[1])
-    assert "were edited" in succeed(*words, "--method", "hmrf", "--dry-run").out
-    assert "another scan" in succeed("batch", scans_in(tmp_path / "other", 2), *words[2:], "--dry-run").out
 
 
 def test_a_folder_with_other_tables_is_not_taken_over(tmp_path):
@@ -200,7 +261,7 @@ def test_the_page_puts_doubtful_scans_first_and_keeps_names_as_text(tmp_path):
     outcomes = {f"usual{index}": done(500.0 + 20 * index) for index in range(6)}
     outcomes |= {"small": done(90.0), '<b>"#1': done(550.0, "Odd field"), "lost": Outcome("failed", error="<cut>")}
     assert [name for name, reasons in outliers(outcomes).items() if reasons] == ["small"]
-    write_summary(Job(Inputs(tmp_path), tmp_path), outcomes)
+    write_summaries(tmp_path, outcomes)
     page = (tmp_path / "cohort.html").read_text(encoding="utf-8")
     places = [page.index(text) for text in ("&lt;cut&gt;", "%3Cb%3E%22%231/preview.png", "small/", "usual0/")]
     assert places == sorted(places)

@@ -2,6 +2,7 @@ import pytest
 from scan_files import ball, record_in, save, succeed
 
 from HMRFLevelSetLogic import InputError, Settings
+from HMRFLevelSetLogic.anatomy import suggest
 from HMRFLevelSetLogic.cli.options import build_parser
 from HMRFLevelSetLogic.cli.segment import job_of
 from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, save_settings
@@ -13,8 +14,12 @@ def file(tmp_path):
     return tmp_path / "settings.json"
 
 
+def job_from(*words):
+    return job_of(build_parser().parse_args(["segment", "scan", "-o", "out", *map(str, words)]))
+
+
 def settings_from(*words):
-    return job_of(build_parser().parse_args(["segment", "scan", "-o", "out", *map(str, words)])).settings
+    return job_from(*words).settings
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -74,3 +79,21 @@ def test_a_run_record_repeats_its_run(tmp_path):
     assert record_in(second)["settings"] == record_in(first)["settings"]
     assert record_in(second)["requested_settings"]["means"] == [-900, 2100]
     assert (second / "labels.seg.nrrd").read_bytes() == (first / "labels.seg.nrrd").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--classes 3", "--means 1,2", "--method hmrf", "--anatomy ct-body", "--seeds s", "--prior p", "--start-labels s"],
+)
+def test_options_that_define_the_classes_keep_the_general_preset(options):
+    assert job_from(*options.split()).preset == "general"
+
+
+def test_the_preset_is_otherwise_taken_from_the_scan_and_named(tmp_path, file, monkeypatch):
+    file.write_text("{}")
+    assert job_from("--settings", file).preset == "general"
+    assert job_from("--mask", "m", "--channel", "c").preset == job_from("--preset", "auto", "--classes", 3).preset
+    monkeypatch.setattr(suggest, "suggest_preset", lambda *_: "industrial-ct")
+    words = ("segment", save(tmp_path / "scan.nrrd", ball()[0]), "-o", tmp_path / "out", "--denoising", 2)
+    assert "The preset is industrial-ct" in succeed(*words, "--save", "labels").out
+    assert settings_from("--settings", tmp_path / "out/run.json") == Settings.preset("industrial-ct", denoising=2)
