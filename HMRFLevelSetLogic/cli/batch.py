@@ -112,9 +112,10 @@ def _cohort(shared: Job, patterns: Sequence[str]) -> Cohort:
 
 def _print_intentions(cohort: Cohort, outcomes: dict[str, Outcome], ledger: Ledger) -> None:
     def action(outcome: Outcome) -> str:
-        if outcome.status == "pending":
-            return f"run, and replace {', '.join(outcome.replaces)}" if outcome.replaces else "run"
-        return f"fail: {outcome.error}" if outcome.error else " ".join(["skip: unchanged", *outcome.remarks])
+        if outcome.error:
+            return f"fail: {outcome.error}"
+        run = f"run, and replace {', '.join(outcome.replaces)}" if outcome.replaces else "run"
+        return ". ".join([run if outcome.status == "pending" else "skip: unchanged", *outcome.remarks])
 
     rows = (
         [name, str(each.scan), str(each.mask or ""), " ".join(path.name for path in each.channels)]

@@ -7,7 +7,9 @@ import gc
 import io
 import os
 import re
+import signal
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
@@ -35,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, value in library_threads(getattr(arguments, "threads", None) or available_cores()).items():
         os.environ.setdefault(name, value)
     atexit.register(gc.freeze)  # spares it a last collection over every library's objects
+    sys.unraisablehook = _repeat_lost_interrupt
     if (status := _run(arguments)) == INTERRUPTED:
         # A library that was stopped while it loaded, or whose threads still run, can crash as Python shuts down.
         sys.stdout.flush()
@@ -63,6 +66,14 @@ def _run(arguments: Namespace) -> int:
         if isinstance(error, InputError):
             return _fail(str(error), BAD_INPUT)
         raise
+
+
+def _repeat_lost_interrupt(lost: sys.UnraisableHookArgs) -> None:
+    """Python drops an exception that is raised while it finalises an object."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _fail(message: str, status: int) -> int:

@@ -12,6 +12,7 @@ from ..files.locking import LOCK
 from ..files.staging import leftovers, staging_in
 from ..run.job import Job
 from ..run.ownership import EarlierResults, input_checksums, provenance_of
+from ..run.publishing import KEPT_ASIDE
 from ..run.record import Record
 
 
@@ -40,7 +41,8 @@ def examine(job: Job) -> Outcome:
             return Outcome("pending", replaces=tuple(name for name in earlier.names if earlier.is_overwritten(name)))
         provenance = provenance_of(job, input_checksums(job))
         if not earlier.are_current(provenance):
-            return Outcome("pending", replaces=tuple(earlier.to_replace(provenance)))
+            aside = () if earlier.has_checksums or not earlier.record else (f"They will be kept in {KEPT_ASIDE}.",)
+            return Outcome("pending", remarks=aside, replaces=tuple(earlier.to_replace(provenance)))
         edited = earlier.edited(earlier.ours)
         for name in edited:
             _require_readable(job.folder / name)

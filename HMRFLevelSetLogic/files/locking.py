@@ -56,6 +56,7 @@ def locked(folder: Path) -> Iterator[None]:
             if descriptor is not None:
                 break
             if time.monotonic() > deadline:
+                folder.stat()  # or the cause is that it cannot be made
                 raise InputError(f"another run is writing to {folder}. Wait for it to end, or choose another folder")
             time.sleep(_PATIENCE / 10)
         yield

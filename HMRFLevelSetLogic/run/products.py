@@ -46,7 +46,7 @@ def volume_row(tissue: TissueClass) -> dict[str, Any]:
 
 def class_rows(result: Result) -> list[dict[str, Any]]:
     """The rows of volumes.csv."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         volume_row(each)
         | {
             "fraction_volume_mm3": float(each.fraction_volume_mm3),
