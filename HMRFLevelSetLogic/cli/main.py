@@ -16,7 +16,7 @@ from importlib import import_module
 
 from ..errors import InputError
 from ..files.locking import UNINTERRUPTED, handling_signals
-from ..voxels.machine import available_cores, library_threads
+from ..voxels.machine import available_cores, library_threads, require_room_to_start
 from .options import build_parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -56,6 +56,7 @@ def _run(arguments: Namespace) -> int:
             raise KeyboardInterrupt
 
     try:
+        require_room_to_start()
         with handling_signals(interrupt):
             return import_module(f".{arguments.module}", __package__).run(arguments)
     except BaseException as error:

@@ -29,6 +29,7 @@ _HEADINGS = {
     "id": r"(subject|participant|case|scan)?id|subject|participant|case|output",
     "scan": r"(input)?(scan|image|input)s?|t[12]w?|ct|mri",
 }
+_MISSING = ("NA", "n/a", "N/A")  # as R and BIDS write an empty cell
 _Row = tuple[int, list[str]]  # with its line number
 
 
@@ -41,7 +42,9 @@ def read_cohort(table: Path, shared: Inputs, patterns: Sequence[str]) -> Cohort:
             continue  # repeated, where tables were pasted together
         values: dict[str | None, list[str]] = {}
         for role, cell in zip(roles, cells, strict=False):
-            if cell:
+            if role == "series":
+                cell = re.sub(r"^(\d+)\.0$", r"\1", cell)  # pandas writes whole numbers so in a column with gaps
+            if cell and (role == "id" or cell not in _MISSING):
                 values.setdefault(role, []).append(cell)
         if any(cells[len(roles) :]):
             raise InputError(f"{table}, line {line}: more cells than headings. Put quotes around a path with a comma")

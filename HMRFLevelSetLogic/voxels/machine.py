@@ -13,6 +13,8 @@ from pathlib import Path
 from ..errors import InputError
 
 PROGRAM_BYTES = 250_000_000  # the interpreter and its libraries
+_LIBRARY_ADDRESSES = 670_000_000  # what they map, once all are loaded
+_THREAD_ADDRESSES = 72 << 20  # glibc reserves a heap and a stack for each thread
 _CGROUPS, _PROC = Path("/sys/fs/cgroup"), Path("/proc")
 
 
@@ -68,11 +70,25 @@ def _address_space_left() -> float:
         return math.inf
     import resource
 
-    left = [math.inf]
-    for kind, entry in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            left.append(limit - 1024 * sum(_entries(_PROC / "self" / "status", entry)))
-    return min(left)
+    def left(kind: int, entry: str, least: int, more: int) -> float:
+        if (limit := resource.getrlimit(kind)[0]) == resource.RLIM_INFINITY:
+            return math.inf
+        return limit - max(least, 1024 * sum(_entries(_PROC / "self" / "status", entry))) - more
+
+    heaps = _THREAD_ADDRESSES * min(available_cores(), 8)
+    return min(
+        left(resource.RLIMIT_AS, "VmSize", _LIBRARY_ADDRESSES, heaps),
+        left(resource.RLIMIT_DATA, "VmData", PROGRAM_BYTES, 0),
+    )
+
+
+def require_room_to_start() -> None:
+    """A library that cannot be mapped ends the process, or passes for a damaged file."""
+    if (left := _address_space_left()) < PROGRAM_BYTES:
+        raise InputError(
+            f"the limit on memory (ulimit -v or -d) is too low for the program's libraries. "
+            f"Raise it by {describe_bytes(int(PROGRAM_BYTES - left))} or more"
+        )
 
 
 def _slurm_cores() -> int:

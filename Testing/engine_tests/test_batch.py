@@ -130,6 +130,7 @@ def test_a_mask_pattern_pairs_each_scan_with_its_own(tmp_path):
         "\ufeffMask File;Scan Path;Age\r\na\\m.nii;a\\t1.nii;61,5\r\n;;\r\n;Ü\\t1.nii;70\r\n",
         'sep=\t\nScans\n\n Image \t"Brain mask"\n"a/t1.nii"\t a/m.nii \nÜ/t1.nii\n',
         "My study,,\n,,\n,scan,mask\n,a/t1.nii,a/m.nii\n,Ü/t1.nii,\n",
+        '"","scan","mask"\n"1","a/t1.nii","a/m.nii"\n"2","Ü/t1.nii",NA\n',
         "a/t1.nii,a/m.nii\rÜ/t1.nii\r",
     ],
 )
@@ -140,6 +141,12 @@ def test_tables_are_read_as_spreadsheets_save_them(tmp_path, text):
         "a/t1": Inputs(tmp_path / "a/t1.nii", tmp_path / "a/m.nii"),
         "Ü/t1": Inputs(tmp_path / "Ü/t1.nii"),
     }
+
+
+def test_a_series_number_may_have_a_decimal_point(tmp_path):
+    (tmp_path / "list.csv").write_text("scan,series\na,12.0\nb,\nc,Body 3.0")
+    scans = read_cohort(tmp_path / "list.csv", Inputs(tmp_path), ()).scans.values()
+    assert [each.reading.series for each in scans] == ["12", None, "Body 3.0"]
 
 
 def test_rows_never_share_a_folder_or_leave_the_output(tmp_path):

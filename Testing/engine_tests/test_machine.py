@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from scan_files import command
 
 from HMRFLevelSetLogic.voxels import machine
 
@@ -64,7 +65,10 @@ def test_slurm_without_cgroups(system, monkeypatch):
 def test_an_address_space_limit_counts_for_each_process_alone(system, monkeypatch):
     import resource
 
-    system({"proc/self/status": "VmPeak:\t 900000 kB\nVmSize:\t 500000 kB"})
-    given = {resource.RLIMIT_AS: 812 * MB}
+    system({"proc/self/status": "VmPeak:\t 9000000 kB\nVmSize:\t 1000000 kB", "cgroup/cpu.max": "100000 100000"})
+    given = {resource.RLIMIT_AS: 1324 * MB + (72 << 20)}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (given.get(kind, resource.RLIM_INFINITY),) * 2)
     assert (machine.available_memory(), machine.shared_memory()) == (300 * MB, 1024 * MB)
+    system({"proc/self/status": "VmSize:\t 20000 kB"})  # the libraries are still to come
+    given[resource.RLIMIT_AS] = 600 * MB
+    assert command("segment", "scan.nrrd", "-o", "out").refused("ulimit")
