@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -56,9 +57,12 @@ def _require_readable(path: Path) -> None:
     """Tells a damaged volume from an edited one."""
     if format_of(path):
         from ..files.read import load, open_volume
+        from ..files.source import reading
 
         try:
-            load(open_volume(path))
+            with reading(path):
+                source = open_volume(path)
+                deque(source.pieces() if source.pieces else [source.stored or load(source)], maxlen=0)
         except InputError as error:
             raise InputError(f"{path} has changed, and cannot be read. Delete it to have it made again") from error
 

@@ -135,7 +135,7 @@ def store_for(job: Job, scan: Source, folder: Path, always_on_disk: bool = False
     """Where the job keeps its volumes, in memory or in files in `folder`, and how many threads fit beside them."""
     threads, budget = job.threads or default_threads(), min(job.memory or math.inf, available_memory())
     if always_on_disk or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget):
-        threads = _threads_within(budget, threads)
+        threads = _threads_within(budget, threads, is_chosen=budget == job.memory)
         return _store_on_disk(scan, folder, budget), threads
     footprint.require_memory(scan.grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
     return Store(), threads
@@ -150,11 +150,12 @@ def _volumes_held(job: Job) -> int:
     return 1 + len(job.inputs.channels) + len(job.inputs.priors)
 
 
-def _threads_within(budget: float, threads: int) -> int:
+def _threads_within(budget: float, threads: int, is_chosen: bool) -> int:
     for fewer in range(threads, 0, -1):
         if (needed := PROGRAM_BYTES + footprint.working_memory(fewer)) <= budget:
             return fewer
-    raise InputError(f"--memory is too small: the program needs {describe_bytes(needed)} even when it streams")
+    cause = "--memory is too small" if is_chosen else f"only {describe_bytes(int(budget))} is free"
+    raise InputError(f"{cause}: the program needs {describe_bytes(needed)} of memory even when it streams")
 
 
 def _store_on_disk(scan: Source, folder: Path, budget: float) -> Store:
