@@ -1,4 +1,4 @@
-"""Surfaces and point clouds as binary PLY and STL, written a slab at a time.
+"""Surfaces and point clouds as binary PLY and STL, written a piece at a time.
 
 Slicer reads "SPACE=LPS" in either header, and so puts the model on the image.
 """
@@ -16,9 +16,9 @@ from typing import IO, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from ..measure.mesh import unit
-from ..measure.slabs import Cancel
-from ..measure.surfaces import Piece, point_pieces, surface_pieces
+from ..measure.mesh import Mesh, unit
+from ..measure.solid import Cancel, Solid, Workers
+from ..measure.surfaces import Piece, default_tolerance, point_pieces, surface_pieces
 from ..result import Result
 
 _PLY_FACE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
@@ -27,22 +27,45 @@ _Part = TypeVar("_Part")
 
 
 def write_surface(
-    path: str | PathLike[str], result: Result, key: int | str, *, tolerance: float = 0.0, cancel: Cancel = None
+    path: str | PathLike[str],
+    result: Result,
+    key: int | str,
+    *,
+    tolerance: float | None = None,
+    threads: int | None = None,
+    cancel: Cancel = None,
 ) -> bool:
-    """Writes a class's surface as .ply or .stl. An empty class gives False and no file."""
+    """Writes a class's surface as .ply or .stl. An empty class gives False and no file.
+
+    `tolerance` is as in `surface`. By default only models from clinical CT are lightened: see `default_tolerance`.
+    """
+    tolerance = default_tolerance(result) if tolerance is None else tolerance
+    solid = Solid.of_class(result, result.find(key).label)
+    return _write_pieces(path, surface_pieces(solid, tolerance, Workers(threads, cancel)))
+
+
+def write_mesh(path: str | PathLike[str], mesh: Mesh) -> bool:
+    """`write_surface` for a mesh in memory."""
+    count = len(mesh.vertices)
+    return _write_pieces(path, iter([Piece(mesh, np.arange(count), np.ones(count, bool))] if count else []))
+
+
+def _write_pieces(path: str | PathLike[str], parts: Iterator[Piece]) -> bool:
     path = _checked(path, ".ply", ".stl")
-    pieces = _unless_empty(surface_pieces(result, key, tolerance, cancel))
+    pieces = _unless_empty(parts)
     if pieces and path.suffix.lower() == ".stl":
         _write_stl(path, pieces)
     elif pieces:
-        _write_ply(path, ("x", "y", "z"), ((mesh.vertices[:own], mesh.triangles + at) for mesh, own, at in pieces))
+        _write_ply(path, ("x", "y", "z"), (piece.addition() for piece in pieces))
     return bool(pieces)
 
 
-def write_points(path: str | PathLike[str], result: Result, key: int | str, *, cancel: Cancel = None) -> bool:
+def write_points(
+    path: str | PathLike[str], result: Result, key: int | str, *, threads: int | None = None, cancel: Cancel = None
+) -> bool:
     """Writes the surface's vertices and outward normals as .ply. An empty class is treated as in `write_surface`."""
     path = _checked(path, ".ply")
-    pieces = _unless_empty(point_pieces(result, key, cancel))
+    pieces = _unless_empty(point_pieces(result, key, cancel, threads))
     if pieces:
         _write_ply(path, ("x", "y", "z", "nx", "ny", "nz"), ((np.hstack(each), np.empty((0, 3))) for each in pieces))
     return bool(pieces)

@@ -7,173 +7,152 @@ successive mappings of Cohen, Manocha and Olano (1997). So the bound holds betwe
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import Cancelled
-from .mesh import Mesh, unit
-from .slabs import Cancel
+from .mesh import Mesh
+from .stars import best_collapses
 
-_TRIES = 3  # refused collapses in a row, after which a vertex stays
-_LEAST_COSINE = 0.3  # between a triangle's normal and the direction in which its points slide
-_LEAST_FATNESS = 0.02  # area over the sum of the squared sides; 0.144 is equilateral
-
-
-class _Corners(NamedTuple):
-    """Corner i belongs to triangle i // 3, whose vertices run `at`, `after`, `before`."""
-
-    at: np.ndarray
-    after: np.ndarray
-    before: np.ndarray
+_MOST_NEIGHBOURS = 6  # of a vertex that goes: the mean over a mesh, and larger stars gather more error
+_MOST_AT_TARGET = 10  # of the one that it goes to, so that no fans of slivers form
+_DRAWN = 0.4  # of the vertices in a round; more would mostly be each other's neighbours
+_WORTH_A_ROUND = 0.02  # of the vertices; when fewer are left to try, a round costs more than it gains
 
 
-def decimate(mesh: Mesh, tolerance: float, fixed: np.ndarray, cancel: Cancel = None) -> Mesh:
-    """Keeps the topology, the `fixed` vertices, and the order and places of all the vertices that remain."""
-    vertices, triangles = mesh
-    count = len(vertices)
-    tries = np.where(fixed, _TRIES, 0)
-    boxes = np.zeros((len(triangles), 6))  # the furthest moves along +x, +y, +z, -x, -y and -z
+class _Collapses(NamedTuple):
+    """Vertices with equally many neighbours, one to a column. Each goes to the first of its ring."""
+
+    spokes: np.ndarray  # the half-edges that leave it, anticlockwise
+    ring: np.ndarray  # where they end
+    boxes: np.ndarray  # of the triangles that take the place of its own
+
+    def only(self, chosen: np.ndarray) -> _Collapses:
+        return _Collapses(*(each.compress(chosen, axis=1) for each in self))
+
+
+def decimate(mesh: Mesh, tolerance: float, fixed: np.ndarray) -> tuple[Mesh, np.ndarray]:
+    """The lighter mesh, and the new number of each vertex that remains, in its place and order.
+
+    The topology is kept. The vertices numbered in `fixed` all remain, and must include those on open edges.
+    """
+    edges = _HalfEdges(mesh, tolerance, fixed)
+    waiting = edges.movable.copy()  # whose triangles have changed since they were last tried
+    remains = np.ones_like(waiting)
     random = np.random.default_rng(0)
-    while True:
-        if cancel and cancel():
-            raise Cancelled
-        corners = _Corners(*(np.roll(triangles, -k, axis=1).ravel() for k in range(3)))
-        going = _apart(corners, tries < _TRIES, random)
-        if np.count_nonzero(going) <= len(triangles) // 500:
-            break
-        star = np.flatnonzero(going[corners.at])
-        star = star[np.argsort(corners.at[star], kind="stable")]
-        stars = at, after, before = _Corners(*(each[star] for each in corners))
-        onto = _targets(vertices, stars, fixed, tries, random)
-        stays = (after != onto) & (before != onto)
-        fan = np.column_stack([onto, after, before])
-        tries[going] += 1
-
-        grown, spoilt = _slide(vertices, stars, onto, stays, boxes[star // 3])
-        spoilt |= np.linalg.norm(np.maximum(grown[:, :3], grown[:, 3:]), axis=1) > tolerance
-        going[at[spoilt | fixed[onto]]] = False
-        done = going[at]
-        going[at[done][_tears(corners, at[done], fan[done], stays[done], count)]] = False
-
-        done = going[at]
-        triangles = triangles.copy()
-        triangles[star[done] // 3], boxes[star[done] // 3] = fan[done], grown[done]
-        triangles, boxes = (np.delete(each, star[done & ~stays] // 3, axis=0) for each in (triangles, boxes))
-        tries[going] = _TRIES
-        tries[after[done & ~fixed[after]]] = 0
-    remains = fixed.copy()
-    remains[triangles] = True
-    return Mesh(vertices[remains], (np.cumsum(remains) - 1)[triangles])
+    while len(candidates := np.flatnonzero(waiting)) > _WORTH_A_ROUND * len(waiting):
+        drawn = random.random(len(candidates)) * len(candidates) < _DRAWN * np.count_nonzero(remains)
+        vertices, spokes = edges.apart(candidates[drawn], random)
+        waiting[vertices] = False
+        found = edges.without_twins(list(edges.allowed(vertices, spokes)))
+        for each in found:
+            remains[edges.head.take(_before(each.spokes[0]))] = False
+            waiting[each.ring] = True
+        edges.collapse(found)
+        waiting &= edges.movable
+    numbers = np.cumsum(remains) - 1
+    triangles = edges.head.reshape(-1, 3).compress(edges.alive, axis=0)
+    return Mesh(mesh.vertices.compress(remains, axis=0), numbers.take(triangles)), numbers
 
 
-def _apart(corners: _Corners, free: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Many of the free vertices, no two of them in one triangle: Luby's independent set."""
-    rank = random.permutation(len(free))
-    chosen = np.zeros_like(free)
-    at, after = corners.at, corners.after
-    for _ in range(3):
-        both = free[at] & free[after]
-        at, after = at[both], after[both]
-        wins = free.copy()
-        wins[at[rank[at] > rank[after]]] = False
-        chosen |= wins
-        free[wins] = free[after[wins[at]]] = False
-    return chosen
+class _HalfEdges:
+    """Half-edges 3t to 3t + 2 run round triangle t. `swing` is the next one, anticlockwise, out of the same vertex.
+
+    Lengths are in units of the tolerance.
+    """
+
+    def __init__(self, mesh: Mesh, tolerance: float, fixed: np.ndarray) -> None:
+        self.places = np.ascontiguousarray((mesh.vertices - mesh.vertices[0]).T / tolerance, np.float32)
+        self.movable = np.ones(len(mesh.vertices), bool)
+        self.movable[fixed] = False
+        self.alive = np.ones(len(mesh.triangles), bool)
+        self.boxes = np.zeros((len(mesh.triangles), 6), np.float32)  # the furthest moves along +x, +y, +z, -x, -y, -z
+        self.head, tail = mesh.triangles.flatten(), np.roll(mesh.triangles, 1, axis=1).ravel()
+        self.heir = np.arange(len(tail))  # of a half-edge whose triangle has gone
+        self.first = np.empty(len(mesh.vertices), np.int64)
+        self.first[tail] = self.heir
+
+        # Sorting numbers that end in their own index is several times faster than argsort. A piece's fit 63 bits.
+        bits = len(tail).bit_length()
+        keys = np.sort(self._edge(tail, self.head) << bits | self.heir)
+        pairs = np.flatnonzero((keys[1:] ^ keys[:-1]) >> bits == 0)
+        keys &= (1 << bits) - 1
+        one, other = keys.take(pairs), keys.take(pairs + 1)
+        twin = np.zeros_like(tail)
+        twin[one], twin[other] = other, one
+        self.swing = np.roll(twin.reshape(-1, 3), 1, axis=1).ravel()
+
+    def _edge(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.minimum(one, other) * len(self.first) + np.maximum(one, other)
+
+    def _round(self, first: np.ndarray, steps: int) -> np.ndarray:
+        spokes = np.empty((steps + 1, len(first)), np.int64)
+        spokes[0] = first
+        for step in range(steps):
+            self.swing.take(spokes[step], out=spokes[step + 1], mode="wrap")  # which needs no buffer
+        return spokes
+
+    def apart(self, vertices: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Those that outrank their neighbours in a draw, so that no two share a triangle, and their spokes."""
+        spokes = self._round(self.first.take(vertices), _MOST_NEIGHBOURS)
+        rank = np.zeros(len(self.first), np.uint16)
+        rank[vertices] = own = random.integers(1, 1 << 16, len(vertices), np.uint16)
+        wins = own > rank.take(self.head.take(spokes[:-1])).max(axis=0)
+        return vertices[wins], spokes.compress(wins, axis=1)
+
+    def allowed(self, vertices: np.ndarray, spokes: np.ndarray) -> Iterator[_Collapses]:
+        """The collapses that keep the tolerance and, each by itself, the topology."""
+        neighbours = (spokes[1:] == spokes[0]).argmax(axis=0) + 1
+        for count in range(3, _MOST_NEIGHBOURS + 1):
+            if not (alike := neighbours == count).any():
+                continue
+            own = spokes[:count].compress(alike, axis=1)
+            ring = self.head.take(own)
+            offsets = self.places.take(ring, axis=1) - self.places.take(vertices[alike], axis=1)[:, None]
+            # Never onto a fixed vertex: the next piece could join the same two, in an edge of four triangles.
+            order, moves, sound = best_collapses(offsets, self.movable.take(ring))
+            boxes = moves + self.boxes.take(own // 3, axis=0).max(axis=0).T
+            sound &= np.square(np.maximum(boxes[:3], boxes[3:])).sum(axis=0) <= 1
+            found = _Collapses(own.take(order), ring.take(order), boxes).only(sound)
+            yield found.only(self._keeps_topology(found.ring))
+
+    def _keeps_topology(self, ring: np.ndarray) -> np.ndarray:
+        """No new edge is there already (the link condition), and no piece is flattened into two triangles."""
+        spokes = self._round(self.first.take(ring[0]), _MOST_AT_TARGET)
+        closes = spokes[1:] == spokes[0]
+        if len(ring) == 3:
+            return ~closes[2:4].any(axis=0)
+        return closes.any(axis=0) & ~(self.head.take(spokes[:-1])[:, None] == ring[2:-1]).any(axis=(0, 1))
+
+    def without_twins(self, found: list[_Collapses]) -> list[_Collapses]:
+        """Without the collapses that would make the same edge as another."""
+        made = [self._edge(each.ring[0], each.ring[2:-1]) for each in found]
+        edges = np.sort(np.concatenate([np.empty(0, np.int64), *made], axis=None))
+        if not len(twice := edges[1:][edges[1:] == edges[:-1]]):
+            return found
+        return [each.only(~np.isin(own, twice).any(axis=0)) for each, own in zip(found, made, strict=True)]
+
+    def collapse(self, found: list[_Collapses]) -> None:
+        """The first and the last triangle of each star go, and the next ones take over their outer edges."""
+        rims, heirs = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for spokes, ring, boxes in found:
+            returning = _before(spokes[1:-1])
+            self.head[returning] = ring[0]
+            self.boxes[spokes[1:-1] // 3] = boxes.T
+            self.alive[spokes[[0, -1]] // 3] = False
+            self.first[ring[[0, 1, -1]]] = spokes[1], _after(spokes[1]), returning[-1]
+            rims += [_after(spokes[0]), _after(spokes[-1])]
+            heirs += [spokes[1], returning[-1]]
+        rim, heir = np.concatenate(rims), np.concatenate(heirs)
+        self.heir[rim] = heir
+        twin = self.heir.take(self.swing.take(_after(rim)))
+        self.swing[_after(heir)], self.swing[_after(twin)] = twin, heir
 
 
-def _runs(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each vertex's corners begin, and how many they are."""
-    first = np.flatnonzero(np.diff(at, prepend=-1))
-    return first, np.diff(first, append=len(at))
+def _after(edges: np.ndarray) -> np.ndarray:
+    return edges + np.take((1, 1, -2), edges - edges // 3 * 3)
 
 
-def _targets(
-    vertices: np.ndarray, stars: _Corners, fixed: np.ndarray, tries: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """For each corner, the neighbour that its vertex collapses onto: the one nearest to its triangles' planes."""
-    first, size = _runs(stars.at)
-    spoke, other = (vertices.take(each, axis=0) - vertices.take(stars.at, axis=0) for each in stars[1:])
-    normal = unit(np.cross(spoke, other))
-    quadric = np.repeat(np.add.reduceat(normal[:, :, None] * normal[:, None], first), size, axis=0)
-    cost = _dot(spoke, np.einsum("ijk,ik->ij", quadric, spoke)) + 1e-3 * _dot(spoke, spoke)
-    cost *= random.random(len(cost)) ** (2 * tries[stars.at])  # after a refusal, give the others a chance
-    # Never onto a fixed vertex: the next slab could join the same two, and four triangles would meet in that edge.
-    cost[fixed[stars.after]] = np.inf
-    cheapest = np.flatnonzero(cost == np.repeat(np.minimum.reduceat(cost, first), size))
-    return np.repeat(stars.after[cheapest[_runs(stars.at[cheapest])[0]]], size)
-
-
-def _slide(
-    vertices: np.ndarray, stars: _Corners, onto: np.ndarray, stays: np.ndarray, boxes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each new triangle's box, and whether a triangle is a sliver or folds over when seen along the direction."""
-    first, size = _runs(stars.at)
-    origin = vertices.take(onto, axis=0)
-    v, b, c = (vertices.take(each, axis=0) - origin for each in stars)
-    old, new = np.cross(b - v, c - v), np.cross(b, c)
-    direction = np.repeat(unit(np.add.reduceat(unit(old), first)), size, axis=0)
-    fatness = [
-        np.sqrt(_dot(normal, normal)) / 2 / sum(_dot(side, side) for side in (b - a, c - a, c - b))
-        for a, normal in ((v, old), (0, new))
-    ]
-    spoilt = (_dot(unit(new), direction) < _LEAST_COSINE) | (fatness[1] < np.minimum(fatness[0], _LEAST_FATNESS))
-    spoilt = (spoilt & stays) | (_dot(unit(old), direction) < _LEAST_COSINE)
-
-    # The move is linear in the overlap of an old and a new triangle, so it peaks at that overlap's corners. They all
-    # lie on the old spokes, which are therefore clipped to each new triangle. A spoke borders two old triangles.
-    spokes = [stars.at * len(vertices) + each for each in stars[1:]]
-    bordered = np.empty_like(boxes)
-    bordered[np.argsort(spokes[0])] = boxes[np.argsort(spokes[1])]
-    np.maximum(bordered, boxes, out=bordered)
-    fans = np.flatnonzero(stays & ~np.repeat(np.logical_or.reduceat(spoilt, first), size))
-    begin, many = (np.repeat(each, size)[fans] for each in (first, size))
-    frames = np.stack([np.cross(c, direction), np.cross(direction, b), new], axis=1)[fans]
-    frames /= _dot(new, direction)[fans, None, None]
-    centre = np.einsum("ijk,ik->ji", frames, v[fans])
-    grown = np.zeros_like(boxes)
-    for k in range(many.max(initial=0)):
-        these = np.flatnonzero(many > k)
-        spoke = begin[these] + k
-        start, end = centre[:, these], np.einsum("ijk,ik->ji", frames[these], b[spoke])
-        enters, leaves = _clip(*(np.stack([s, t, 1 - s - t]) for s, t, _ in (start, end)))
-        hit = enters <= leaves
-        rows, spoke = fans[these[hit]], spoke[hit]
-        for share in (enters[hit], leaves[hit]):
-            move = (start[2, hit] + share * (end[2, hit] - start[2, hit]))[:, None] * direction[rows]
-            grown[rows] = np.maximum(grown[rows], bordered[spoke] + np.hstack([move, -move]))
-    return grown, spoilt
-
-
-def _clip(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where a segment enters and leaves a triangle, from 0 to 1, given its ends' barycentric coordinates."""
-    start, end = start + 1e-9, end + 1e-9
-    with np.errstate(divide="ignore", invalid="ignore"):
-        zero = start / (start - end)
-    enters = np.where(start < 0, np.where(end < 0, 2, zero), 0).max(axis=0)
-    return enters, np.where(end < 0, zero, 1).min(axis=0)
-
-
-def _tears(corners: _Corners, at: np.ndarray, fan: np.ndarray, stays: np.ndarray, count: int) -> np.ndarray:
-    """Which corners belong to a collapse that would double an edge, or leave a vertex with two triangles."""
-    onto, after, before = fan.T
-    wing = np.full(count, -1)
-    wing[at[before == onto]] = after[before == onto]
-    wing_too = np.full(count, -1)
-    wing_too[at[after == onto]] = before[after == onto]
-    joins = stays & (after != wing_too[at])
-    new = (np.minimum(onto, after) * count + np.maximum(onto, after))[joins]
-    old = (np.minimum(corners.at, corners.after) * count + np.maximum(corners.at, corners.after))[
-        corners.at < corners.after
-    ]
-    edges = np.sort(np.concatenate([old, new]))
-    doubled = np.zeros(len(at), bool)
-    doubled[joins] = np.isin(new, edges[1:][edges[1:] == edges[:-1]])
-
-    valence = np.bincount(corners.at, minlength=count)
-    loses = (after == wing[at]) | (after == wing_too[at]) | ((after == onto) & (valence[at] == 3))
-    return doubled | (loses & ((valence - np.bincount(after[loses], minlength=count))[after] < 3))
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", a, b)
+def _before(edges: np.ndarray) -> np.ndarray:
+    return edges + np.take((2, -1, -1), edges - edges // 3 * 3)

@@ -1,156 +1,154 @@
-"""Closed surfaces and point clouds from the zero level of a class's level set, slab by slab."""
+"""Closed surfaces and point clouds from the zero level of a class's level set, a piece at a time."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from ..errors import InputError
+from ..voxels.blocks import widened
+from ..voxels.grid import Grid, Region
+from .contour import cell_blocks, contour
 from .decimation import decimate
-from .mesh import Mesh, unit
-from .slabs import Cancel, slabs
+from .mesh import Mesh
+from .solid import Cancel, Solid, Workers
 
 if TYPE_CHECKING:
     from ..result import Result
 
-DECIMATED_TRIANGLES = 1 << 18  # at a time
+PIECE_TRIANGLES = 1 << 18  # blocks are joined up to this size, because the vertices on seams cannot be removed
+_MODEL_TOLERANCE = 0.25  # of the finest voxel side; about one layer of a print
+_CELLS_ROUND_AN_EDGE = 4
 
 
 class Piece(NamedTuple):
-    """One slab's part of a surface. Its vertices from `own` on are also the first ones of the next piece."""
+    """A part of a surface. The vertices that are `new`, piece after piece, are those of the whole."""
 
     mesh: Mesh
-    own: int
-    offset: int  # the number, in the whole surface, of its first vertex
+    numbers: np.ndarray  # of its vertices in the whole surface
+    new: np.ndarray
+
+    def addition(self) -> tuple[np.ndarray, np.ndarray]:
+        """What it adds to the whole surface's vertices and triangles."""
+        return self.mesh.vertices.compress(self.new, axis=0), self.numbers.take(self.mesh.triangles)
 
 
-def surface(result: Result, key: int | str, *, tolerance: float = 0.0, cancel: Cancel = None) -> Mesh:
+class _Seam(NamedTuple):
+    """The vertices that a part of a surface shares with the rest."""
+
+    edges: np.ndarray  # ascending numbers of the grid's edges that they lie on
+    vertices: np.ndarray
+    cells: np.ndarray  # how many of the cells round each edge are in the part
+
+
+_Patch = tuple[Mesh, _Seam]
+
+
+def surface(
+    result: Result, key: int | str, *, tolerance: float = 0.0, threads: int | None = None, cancel: Cancel = None
+) -> Mesh:
     """The closed, outward-facing surface of a class, in LPS millimetres. An empty class gives an empty mesh.
 
     A `tolerance` in millimetres removes triangles for as long as the surface stays that close to the full one.
     """
-    return _joined(list(surface_pieces(result, key, tolerance, cancel)))
+    solid = Solid.of_class(result, result.find(key).label)
+    return _joined(surface_pieces(solid, tolerance, Workers(threads, cancel)))
 
 
-def surface_pieces(result: Result, key: int | str, tolerance: float = 0.0, cancel: Cancel = None) -> Iterator[Piece]:
+def surface_of(inside: np.ndarray, depth: np.ndarray, grid: Grid, *, tolerance: float = 0.0) -> Mesh:
+    """`surface` from a mask and `Result.depth_in`. Beside a voxel whose depth is 0, it is that voxel's face."""
+    return _joined(surface_pieces(Solid.of_arrays(inside.astype(bool, copy=False), depth, grid), tolerance, Workers()))
+
+
+def default_tolerance(result: Result) -> float:
+    """Models from clinical CT are for viewing and printing, and are lightened. Others may be measured, and are not."""
+    return _MODEL_TOLERANCE * min(result.grid.spacing) if result.settings.anatomy in ("ct-bone", "ct-body") else 0.0
+
+
+def surface_pieces(solid: Solid, tolerance: float, workers: Workers) -> Iterator[Piece]:
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise InputError(f"the surface tolerance must be 0 or more millimetres, not {tolerance}")
-    pieces = _full_pieces(result, result.find(key).label, cancel)
-    return _decimated(pieces, tolerance, cancel) if tolerance else pieces
+    patches = _gathered(filter(None, workers.map(partial(_patch, solid), cell_blocks(solid.grid))))
+    if tolerance:
+        patches = workers.map(partial(_decimated, tolerance), patches)
+    return map(_Stitcher().add, patches)
 
 
-def _joined(pieces: Sequence[Piece]) -> Mesh:
-    if not pieces:
-        return Mesh(np.empty((0, 3)), np.empty((0, 3), np.int64))
-    vertices = [mesh.vertices[:own] for mesh, own, _ in pieces[:-1]] + [pieces[-1].mesh.vertices]
-    triangles = [mesh.triangles + (offset - pieces[0].offset) for mesh, _, offset in pieces]
-    return Mesh(np.concatenate(vertices), np.concatenate(triangles))
+def point_pieces(
+    result: Result, key: int | str, cancel: Cancel = None, threads: int | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The surface's vertices and their outward unit normals, a block at a time."""
+    solid = Solid.of_class(result, result.find(key).label)
+
+    def points(cells: Region) -> tuple[np.ndarray, np.ndarray] | None:
+        # A normal needs all the cells round its vertex.
+        if not (found := contour(solid, widened(cells, 1, tuple(slice(-1, n) for n in solid.grid.shape)))):
+            return None
+        first, end = np.array([(part.start, part.stop) for part in cells]).T
+        own = ((found.voxels >= first) & (found.voxels < end)).all(axis=1)
+        return (found.mesh.vertices[own], found.mesh.normals()[own]) if own.any() else None
+
+    return filter(None, Workers(threads, cancel).map(points, cell_blocks(solid.grid)))
 
 
-def _decimated(pieces: Iterator[Piece], tolerance: float, cancel: Cancel) -> Iterator[Piece]:
-    """Seams keep all their vertices, so slabs are first joined into as few pieces as memory allows."""
-    below = offset = 0
-    while group := _take(pieces, DECIMATED_TRIANGLES):
-        mesh, above = _joined(group), len(group[-1].mesh.vertices) - group[-1].own
-        seam = np.ones(len(mesh.vertices), bool)
-        seam[below : len(seam) - above] = False
-        mesh = decimate(mesh, tolerance, seam, cancel)
-        own = len(mesh.vertices) - above
-        yield Piece(mesh, own, offset)
-        below, offset = above, offset + own
+class _Stitcher:
+    """Numbers the vertices of successive patches. It remembers a vertex until all the cells round it have come."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.seam = _Seam(*np.empty((3, 0), np.int64))
+
+    def add(self, patch: _Patch) -> Piece:
+        (mesh, seam), earlier = patch, self.seam
+        at = np.searchsorted(earlier.edges, seam.edges)
+        met = np.searchsorted(earlier.edges, seam.edges, "right") > at
+        new = np.ones(len(mesh.vertices), bool)
+        new[seam.vertices[met]] = False
+        numbers = np.cumsum(new) + (self.count - 1)
+        numbers[seam.vertices[met]] = earlier.vertices[at[met]]
+        self.count += int(np.count_nonzero(new))
+
+        earlier.cells[at[met]] += seam.cells[met]
+        added = seam._replace(vertices=numbers[seam.vertices])
+        merged = _Seam(*(np.insert(old, at[~met], more[~met]) for old, more in zip(earlier, added, strict=True)))
+        self.seam = _Seam(*(each[merged.cells < _CELLS_ROUND_AN_EDGE] for each in merged))
+        return Piece(mesh, numbers, new)
 
 
-def _take(pieces: Iterator[Piece], triangles: int) -> list[Piece]:
-    taken = []
-    while triangles > 0 and (piece := next(pieces, None)):
-        taken.append(piece)
-        triangles -= len(piece.mesh.triangles)
-    return taken
+def _patch(solid: Solid, cells: Region) -> _Patch | None:
+    if not (found := contour(solid, cells)):
+        return None
+    on_faces = np.zeros(len(found.voxels), np.int64)
+    for part, index, along in zip(cells, found.voxels.T, found.along.T, strict=True):
+        on_faces += ((index == part.start) | (index == part.stop)) & ~along
+    shared = np.flatnonzero(on_faces)
+    voxels = np.ravel_multi_index(tuple(found.voxels[shared].T + 1), tuple(n + 2 for n in solid.grid.shape))
+    edges = 3 * voxels + found.along[shared].argmax(axis=1)
+    order = np.argsort(edges)
+    return found.mesh, _Seam(edges[order], shared[order], _CELLS_ROUND_AN_EDGE >> on_faces[shared[order]])
 
 
-def _full_pieces(result: Result, label: int, cancel: Cancel) -> Iterator[Piece]:
-    depth, height, width = result.grid.shape
-    matrix = result.grid.index_to_lps
-    mirrored = np.linalg.det(matrix) < 0
-    offset = 0
-    # One layer of cells lies between each two slices, and one more beyond either end closes the surface.
-    for start, stop in slabs((depth + 1, height, width), cancel):
-        points, triangles = _contour(result, label, start - 1, stop - 1)
-        if not len(points):
-            continue
-        below, above = (_in_slice(points, z) for z in (start - 1, stop - 1))
-        between = np.flatnonzero((points[:, 2] > start - 1) & (points[:, 2] < stop - 1))
-        order = np.concatenate([below, between, above])
-        number = np.empty_like(order)
-        number[order] = np.arange(len(order))
-        vertices = np.einsum("ij,kj->ik", points.take(order, axis=0), matrix[:3, :3]) + matrix[:3, 3]
-        mesh = Mesh(vertices, number[triangles[:, ::-1] if mirrored else triangles])
-        own = len(mesh.vertices) - len(above)
-        yield Piece(mesh, own, offset)
-        offset += own
+def _gathered(patches: Iterator[_Patch]) -> Iterator[_Patch]:
+    while True:
+        stitcher, pieces, triangles = _Stitcher(), [], 0
+        while triangles < PIECE_TRIANGLES and (patch := next(patches, None)):
+            pieces.append(stitcher.add(patch))
+            triangles += len(patch[0].triangles)
+        if not pieces:
+            return
+        yield _joined(pieces), stitcher.seam
 
 
-def point_pieces(result: Result, key: int | str, cancel: Cancel = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The surface's vertices and their outward unit normals, a slab at a time."""
-    carried = np.empty((0, 3))
-    for mesh, own, _ in surface_pieces(result, key, cancel=cancel):
-        sums = mesh.vertex_area_vectors()
-        sums[: len(carried)] += carried
-        carried = sums[own:]
-        yield mesh.vertices[:own], unit(sums[:own])
+def _decimated(tolerance: float, patch: _Patch) -> _Patch:
+    mesh, seam = patch
+    mesh, numbers = decimate(mesh, tolerance, seam.vertices)
+    return mesh, seam._replace(vertices=numbers[seam.vertices])
 
 
-def _in_slice(points: np.ndarray, z: int) -> np.ndarray:
-    """The points in a slice, in an order that the slabs on its two sides agree on."""
-    found = np.flatnonzero(points[:, 2] == z)
-    return found[np.lexsort(points[found, :2].T)]
-
-
-def _contour(result: Result, label: int, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points as x, y, z indices, and triangles, between two slices. Either may lie just outside the volume."""
-    depth, height, width = result.grid.shape
-    slices = slice(max(first, 0), min(last + 1, depth))
-    labels = result.labels_in(np.s_[slices, :, :])
-    present = (labels == label).any(axis=0)
-    if not present.any():
-        return np.empty((0, 3)), np.empty((0, 3), np.int64)
-    rows, columns = (_span(present.any(axis=axis)) for axis in (1, 0))
-    margins = ((slices.start - first, last + 1 - slices.stop), (1, 1), (1, 1))
-    segmented = np.pad(labels[:, rows, columns] > 0, margins)
-    level_set = np.pad(result.level_set(label, (slices, rows, columns)), margins)
-    np.copyto(level_set, -1, where=~segmented)
-
-    image = vtkImageData()
-    image.SetDimensions(*level_set.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(level_set.ravel()))
-    edges = vtkFlyingEdges3D()
-    edges.SetInputData(image)
-    edges.SetValue(0, 0.0)
-    edges.ComputeNormalsOff()
-    edges.ComputeScalarsOff()
-    edges.Update()
-    points = vtk_to_numpy(edges.GetOutput().GetPoints().GetData())
-    triangles = vtk_to_numpy(edges.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
-
-    # Each point lies between two voxels. Placing it again, in double precision, makes it independent of the slab.
-    corner = points.astype(np.int64)
-    along = points != corner
-    strides = np.array([1, level_set.shape[2], level_set[0].size])
-    near, far = corner @ strides, (corner + along) @ strides
-    here, there = (level_set.take(voxel).astype(float) for voxel in (near, far))
-    # Against the volume's edge or the mask's, the part ends at its last voxel's face.
-    share = np.where(segmented.take(near) & segmented.take(far), here / (here - there), 0.5)
-    corner += (columns.start - 1, rows.start - 1, first)
-    return corner + along * share[:, None], triangles.copy()
-
-
-def _span(present: np.ndarray) -> slice:
-    """From one before the first true value to one after the last."""
-    found = np.flatnonzero(present)
-    return slice(max(int(found[0]) - 1, 0), int(found[-1]) + 2)
+def _joined(pieces: Iterable[Piece]) -> Mesh:
+    nothing = Mesh(np.empty((0, 3)), np.empty((0, 3), np.int64))
+    return Mesh(*map(np.concatenate, zip(nothing, *(piece.addition() for piece in pieces), strict=True)))

@@ -42,14 +42,16 @@ def exact_result(distance, mask=True, **geometry):
 
 
 class OnDisk:
-    """Gives regions only, and records the most slices that were asked for at once."""
+    """Gives regions only, and records the most slices and voxels that were asked for at once."""
 
     def __init__(self, array):
         self._array, self.shape, self.dtype, self.most_slices = array, array.shape, array.dtype, 0
+        self.most_voxels = 0
 
     def __getitem__(self, region):
         assert [type(each) for each in region] == [slice] * 3
         self.most_slices = max(self.most_slices, len(self._array[region]))
+        self.most_voxels = max(self.most_voxels, self._array[region].size)
         return self._array[region].copy()
 
 
@@ -61,5 +63,15 @@ def most_slices(result):
     return max(each.most_slices for each in (result._scan, *result._maps))
 
 
+def most_voxels(result):
+    return max(each.most_voxels for each in result._maps)
+
+
 def use_thin_slabs(monkeypatch):
     monkeypatch.setattr("HMRFLevelSetLogic.measure.slabs.SLAB_VOXELS", 1)
+    monkeypatch.setattr("HMRFLevelSetLogic.voxels.slabs.SLAB_VOXELS", 1)
+
+
+def use_small_blocks(monkeypatch, voxels=1000):
+    monkeypatch.setattr("HMRFLevelSetLogic.voxels.blocks.BLOCK_VOXELS", voxels)
+    monkeypatch.setattr("HMRFLevelSetLogic.measure.surfaces.PIECE_TRIANGLES", 1500)

@@ -1,17 +1,21 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from exact_results import MIRRORED, TURNED, distances, exact_result, most_slices, on_disk, use_thin_slabs
+from exact_results import MIRRORED, TURNED, distances, exact_result, most_voxels, on_disk, use_small_blocks
 from scipy import ndimage
+from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkDoubleArray
 from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 from vtkmodules.vtkIOPLY import vtkPLYReader
 
-from HMRFLevelSetLogic import Cancelled, InputError, phantoms, surface, write_points, write_surface
+from HMRFLevelSetLogic import Cancelled, InputError, Settings, phantoms, surface, write_points, write_surface
+from HMRFLevelSetLogic.files.meshes import write_mesh
 from HMRFLevelSetLogic.measure.mesh import Mesh
+from HMRFLevelSetLogic.measure.surfaces import surface_of
 
 CENTRE, RADIUS = (11.3, 12.1, 13.6), 8.4
 BALL = distances((24, 25, 27), phantoms.ball(CENTRE, RADIUS))
@@ -77,26 +81,28 @@ def test_a_part_ends_at_the_faces_of_its_last_voxels(shape):
     assert vertices.max(axis=0).tolist() == [4.5, 6.5, shape[0] - 0.5]
 
 
-def test_slabs_join_into_the_same_surface_and_points(monkeypatch, tmp_path):
+def test_blocks_join_into_the_same_surface_and_points(monkeypatch, tmp_path):
     distance = blobs(3, 1)
-    distance[4:9] = 2  # some slabs are empty
+    distance[4:9] = 2  # some blocks are empty
     result = exact_result(distance, direction=TURNED)
     whole = surface(result, 2)
-    use_thin_slabs(monkeypatch)
+    use_small_blocks(monkeypatch)
     streamed = on_disk(result)
     joined = surface(streamed, 2)
     assert_closed_manifold(joined)
     assert sorted(joined.vertices[joined.triangles].tolist()) == sorted(whole.vertices[whole.triangles].tolist())
     assert write_points(tmp_path / "points.ply", streamed, 2)
     cloud = read(tmp_path / "points.ply")
-    assert np.allclose(vtk_to_numpy(cloud.GetPoints().GetData()), joined.vertices, atol=1e-5)
-    assert np.allclose(vtk_to_numpy(cloud.GetPointData().GetNormals()), joined.normals(), atol=1e-5)
-    assert most_slices(streamed) == 3
+    apart, vertex = KDTree(joined.vertices).query(vtk_to_numpy(cloud.GetPoints().GetData()))
+    assert apart.max() < 1e-5
+    assert sorted(vertex) == list(range(len(joined.vertices)))
+    assert np.allclose(vtk_to_numpy(cloud.GetPointData().GetNormals()), joined.normals()[vertex], atol=1e-5)
+    assert most_voxels(streamed) <= 1000
 
 
 @pytest.mark.parametrize("name", ["part.ply", "part.STL"])
 def test_files_hold_the_surface_and_say_that_it_is_in_lps(name, monkeypatch, tmp_path):
-    use_thin_slabs(monkeypatch)
+    use_small_blocks(monkeypatch)
     result = exact_result(BALL, origin=(100, 0, -50), direction=MIRRORED)
     assert write_surface(tmp_path / name, result, "class 2")
     data, expected = read(tmp_path / name), surface(result, 2)
@@ -112,8 +118,7 @@ def test_files_hold_the_surface_and_say_that_it_is_in_lps(name, monkeypatch, tmp
 @pytest.mark.parametrize(("distance", "tolerance"), [(BALL, 0.15), (blobs(4, 1.2), 0.3), (blobs(5, 0)[:8], 50)])
 def test_decimation_keeps_its_tolerance_both_ways_and_the_topology(distance, tolerance, streamed, monkeypatch):
     if streamed:
-        use_thin_slabs(monkeypatch)
-        monkeypatch.setattr("HMRFLevelSetLogic.measure.surfaces.DECIMATED_TRIANGLES", 1500)
+        use_small_blocks(monkeypatch)
     result = exact_result(distance, spacing=(1.2, 0.8, 0.8))
     full, light = surface(result, 2), surface(result, 2, tolerance=tolerance)
     assert_closed_manifold(light)
@@ -125,6 +130,35 @@ def test_decimation_keeps_its_tolerance_both_ways_and_the_topology(distance, tol
 def test_decimation_takes_most_triangles_off_flat_faces():
     result = exact_result(distances((40,) * 3, phantoms.box((19.3, 19.6, 20.2), (30, 31, 32))))
     assert len(surface(result, 2, tolerance=0.01).triangles) < 0.15 * len(surface(result, 2).triangles)
+
+
+def test_threads_change_nothing(monkeypatch):
+    use_small_blocks(monkeypatch)
+    one, three = (surface(exact_result(BALL), 2, tolerance=0.1, threads=threads) for threads in (1, 3))
+    assert all(map(np.array_equal, one, three))
+
+
+def test_a_saved_bone_model_is_light_unless_the_full_one_is_asked_for(tmp_path):
+    def triangles(result, **options):
+        write_surface(tmp_path / "a.stl", result, 2, **options)
+        return read(tmp_path / "a.stl").GetNumberOfPolys()
+
+    part = exact_result(BALL)
+    bone = replace(part, settings=Settings.preset("ct-bone"))
+    assert triangles(part) == triangles(bone, tolerance=0) == len(surface(part, 2).triangles) > 2 * triangles(bone)
+
+
+def test_arrays_give_the_same_file_as_the_result(tmp_path):
+    result = exact_result(BALL, mask=np.arange(27) < 18, direction=TURNED)
+    write_surface(tmp_path / "a.stl", result, 2)
+    write_mesh(tmp_path / "b.stl", surface_of(result.labels == 2, result._maps.depth, result.grid))
+    assert (tmp_path / "a.stl").read_bytes() == (tmp_path / "b.stl").read_bytes()
+
+
+def test_a_class_with_none_round_it_keeps_its_place_below_the_voxel():
+    result = exact_result(BALL)
+    alone = replace(result, _maps=result._maps._replace(labels=result.labels // 2 * 2))
+    assert np.array_equal(surface(alone, 2).vertices, surface(result, 2).vertices)
 
 
 def test_an_empty_class_gives_no_file_and_leaves_the_result_alone(tmp_path):
@@ -147,7 +181,7 @@ def test_a_bad_request_is_refused_with_nothing_written(name, key, tolerance, cau
 
 
 def test_cancelling_midway_leaves_no_file(monkeypatch, tmp_path):
-    use_thin_slabs(monkeypatch)
+    use_small_blocks(monkeypatch)
     with pytest.raises(Cancelled):
         write_surface(tmp_path / "a.ply", exact_result(BALL), 2, cancel=iter([False] * 6 + [True]).__next__)
     assert not list(tmp_path.iterdir())
