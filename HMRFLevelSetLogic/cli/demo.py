@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import phantoms
 from ..engine.pipeline import segment
+from ..errors import InputError
 from ..files.staging import whole_file
 from ..report.preview import comparison_png
 from ..settings import Settings
@@ -26,10 +27,12 @@ def run(arguments: Namespace) -> int:
     picture = arguments.output
     if picture.suffix.lower() != ".png":  # a folder, as with the other commands
         picture /= "hmrf-levelset-demo.png"
+    drawn = comparison_png(result, {f"{name}: {errors[name]:.2f}% wrong": each for name, each in labellings.items()})
     with whole_file(picture) as temporary:
+        if picture.exists() and not arguments.overwrite and picture.read_bytes() != drawn:
+            raise InputError(f"{picture} exists. Choose another name with -o, or add --overwrite to replace it")
         picture.parent.mkdir(parents=True, exist_ok=True)
-        panels = {f"{name}: {errors[name]:.2f}% wrong": labels for name, labels in labellings.items()}
-        temporary.write_bytes(comparison_png(result, panels))
+        temporary.write_bytes(drawn)
     size = " × ".join(map(str, phantom.scan.shape[::-1]))
     print(f"Segmented a shaded, noisy phantom of {size} voxels in {seconds:.1f} s.")
     print_table(["method", "% of voxels wrong"], ([name, round(error, 2)] for name, error in errors.items()))

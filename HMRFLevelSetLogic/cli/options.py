@@ -53,6 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "segment a generated scan and compare with a plain threshold")
     demo.add_argument("-o", "--output", type=_path, default=Path("hmrf-levelset-demo.png"), metavar="PICTURE")
+    demo.add_argument("--overwrite", action="store_true", help="replace another picture of that name")
 
     scan: dict[str, Any] = {"type": _path, "metavar": "INPUT", "help": "a volume, a picture, or a folder of slices"}
     segment = command("segment", "segment one scan")

@@ -117,6 +117,8 @@ class EarlierResults:
                 raise self._refusal(f"{name}, which no unedited run.json accounts for")
         if record and not self._is_of_scan(provenance):
             raise self._refusal(f"the results of another scan, read from {record.get('inputs', {}).get('scan')}")
+        if "command" in record:
+            raise self._refusal(f"the results of {record['command']}")
         replaced = [name for name in self.ours if output_of(name) in made or not self.have(provenance)]
         for name in self.edited(replaced):
             raise self._refusal(f"results that were edited ({name})")

@@ -205,7 +205,9 @@ def test_the_progress_bar_draws_on_a_terminal_only(monkeypatch):
 
 
 def test_the_demo_beats_the_best_threshold(tmp_path):
-    printed = succeed("demo", "-o", tmp_path / "demo.png").out
+    (tmp_path / "demo.png").write_text("mine")
+    assert command("demo", "-o", tmp_path / "demo.png").refused("--overwrite")
+    printed = succeed("demo", "-o", tmp_path / "demo.png", "--overwrite").out
     plain, ours = map(float, re.findall(r"(?:threshold|HMRFLevelSet) +([\d.]+)", printed))
     assert ours < plain / 2
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")

@@ -107,6 +107,12 @@ def test_an_edit_during_the_run_is_kept(batch, out, monkeypatch):
     assert (out / "a/volumes.csv").read_text() == "mine"
 
 
+def test_a_batch_does_not_replace_a_snapped_region(batch, out, tmp_path):
+    region = save(tmp_path / "region.nrrd", ball((12, 12, 12), 3)[1] - 1)
+    succeed("snap", tmp_path / "study/a.nrrd", "--region", region, "--distance", 1, "-o", out / "a", "--overwrite")
+    assert "the results of snap" in batch().err
+
+
 def test_a_truncated_output_is_neither_done_nor_replaced(batch, out):
     os.truncate(out / "a/labels.seg.nrrd", 100)
     assert "cannot be read" in batch().err
