@@ -1,230 +1,162 @@
-"""DICOM series. pydicom reads where each slice lies, which SimpleITK gets wrong; SimpleITK decodes the pixels."""
+"""A DICOM series as a volume. Each slice is placed by its own header, which SimpleITK does not do."""
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
 
 from ..errors import InputError
 from ..result import Flag
-from .itk import image_reader, open_image, pixel_type, read_pixels
-from .slices import SliceStack
-from .source import Pieces, Source, assemble, damaged, planes_as_pieces, reading, too_many_dimensions
+from ..voxels.slabs import in_order
+from .dicom_files import Fault, Frame, is_compressed, is_segmentation, read_frames, stored_frames, why_unusable
+from .dicom_seg import open_segmentation
+from .dicom_series import Series, axes_of, choose_series, find_series, heights, locate_scans
+from .slices import SAME_HEIGHT, SliceStack
+from .source import Pieces, Source, assemble, planes_as_pieces, rescaled_type, too_many_dimensions
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
 
 
-class _Slice(NamedTuple):
-    file: Path
-    frame: int
-    header: Any
-    position: tuple[float, ...] | None
-    orientation: tuple[float, ...] | None
-    pixel_size: tuple[float, ...] | None  # between rows, between columns
-    rescale: tuple[float, float]
-
-
-def open_dicom(path: Path, files: list[Path], series: str | None) -> Source:
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """pydicom remarks on values that we do not use, and may quote a patient's name as it does."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydicom remarks on values that we do not use
-        slices = _choose_series(path, [each for file in files for each in _slices_in(file)], series)
-        first = slices[0].header
-        step = abs(float(_attribute(first, 0, "SpacingBetweenSlices") or _attribute(first, 0, "SliceThickness") or 0))
-    if first.get("SamplesPerPixel", 1) > 1 or first.get("PhotometricInterpretation") == "PALETTE COLOR":
-        raise InputError(f"{path} holds colour pictures, not intensities. Use the original series")
-    orientation = np.reshape(slices[0].orientation or (1, 0, 0, 0, 1, 0), (2, 3))
-    normal = np.cross(*orientation)
-    pixel_size = slices[0].pixel_size or (1.0, 1.0)
-    placed = all(each.position for each in slices)
+        warnings.simplefilter("ignore")
+        yield
+
+
+def scans_among(top: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
+    with _quietly():
+        return locate_scans(top, files)
+
+
+def open_dicom(path: Path, files: list[Path], wanted: str | None, threads: int) -> Source | None:
+    """None if the files hold no image."""
+    with _quietly():
+        found, strays = find_series(map(read_frames, files))
+        if strays and not found:
+            raise strays[0].error
+        if not found:
+            return None
+        series = choose_series(path, found, wanted)
+        if series.faults:
+            raise series.faults[0].error
+        if problem := why_unusable(series.header):
+            raise InputError(f"{series.frames[0].file} {problem}")
+        if is_segmentation(series.header):
+            return open_segmentation(path, series.frames)
+        notes = [f"Series {series.key} was read, of {len(found)} in the folder."] if len(found) > 1 else []
+        return _open_series(path, series, strays, notes, threads if is_compressed(series.header) else 1)
+
+
+def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[str], threads: int) -> Source:
+    first, placed = series.frames[0], all(each.position for each in series.frames)
+    frames = _in_order(path, series.frames, placed)
     if placed:
-        slices.sort(key=lambda each: normal @ each.position)
-        positions = np.array([each.position for each in slices])
-        if (distinct := 1 + np.sum(np.diff(positions @ normal) > 1e-3 * min(pixel_size))) < len(slices):
-            raise too_many_dimensions(path, -(-len(slices) // distinct), "frames (echoes or time points)")
+        positions = np.array([each.position for each in frames])
     else:
-        slices.sort(key=lambda each: (int(each.header.get("InstanceNumber") or 0), each.frame))
-        positions = np.arange(len(slices))[:, None] * (step or 1.0) * normal
-    stack = SliceStack(path, positions, orientation, pixel_size, (first.Rows, first.Columns), step or 1.0)
-    # Each slice may have its own slope, and the decoder picks a type to suit it.
-    if len({each.rescale for each in slices}) > 1 or not stack.regular:
-        dtype = np.dtype(np.float32)
-    else:
-        dtype = pixel_type(open_image(slices[0].file, "GDCMImageIO"))
-        dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
+        positions = np.arange(len(frames))[:, None] * (first.step or 1.0) * np.cross(*axes_of(first))
+    plane_shape = first.header.Rows, first.header.Columns
+    stack = SliceStack(path, positions, axes_of(first), first.pixel_size or (1.0, 1.0), plane_shape, first.step or 1.0)
+    dtype = _type_of(frames) if stack.regular else np.dtype(np.float32)
+    has_padding = not stack.regular and first.header.get("Modality") == "CT"
 
     def stored_planes() -> Iterator[np.ndarray]:
-        for file, frames in groupby(slices, key=lambda each: each.file):
-            pixels = _decode(file)
-            for each in frames:
-                values = _rescaled(pixels.reshape(-1, first.Rows, first.Columns)[each.frame], each)
-                if not stack.regular and first.get("Modality") == "CT" and values.min() < _BELOW_AIR:
+        runs = [list(own) for _, own in groupby(frames, key=lambda each: each.file)]
+        decoded = in_order(stored_frames, (own[0].file for own in runs), threads)
+        for own, stored in zip(runs, decoded, strict=True):
+            for each in own:
+                values = _rescaled(stored(each.number), each, dtype)
+                if has_padding and values.min() < _BELOW_AIR:
                     values = np.where(values == values.min(), np.nan, values)  # so that it is not blended with air
                 yield values
 
     def pieces() -> Pieces:
-        return planes_as_pieces(stack.planes(stored_planes()))
+        with _quietly():
+            yield from planes_as_pieces(stack.planes(stored_planes()))
 
-    source = Source(
+    flags = [*stack.warnings, *_stray_flags(strays, series.folders, has_gaps=bool(stack.warnings))]
+    if len(frames) == 1 and placed and path.is_file():
+        flags.append(
+            Flag("one-slice", "This DICOM file is a single slice. To segment its whole series, give the folder.")
+        )
+    if _alternate(frames):
+        message = "The slices come from several acquisitions in turn. Check that they match in position and contrast."
+        flags.append(Flag("interleaved-acquisitions", message))
+    return Source(
         path,
         "DICOM",
         stack.grid,
         dtype,
         lambda: assemble(pieces(), stack.grid.shape, dtype),
         pieces=pieces,
-        has_spacing=bool(slices[0].pixel_size and (step or (placed and len(slices) > 1))),
-        has_position=placed,
-        notes=stack.notes,
-        warnings=stack.warnings,
+        has_spacing=bool(first.pixel_size and (first.step or (placed and len(frames) > 1))),
+        has_position=placed and bool(first.pixel_size),
+        notes=(*notes, *stack.notes),
+        warnings=tuple(flags),
     )
-    if len(slices) == 1 and placed and path.is_file():
-        message = "This DICOM file is a single slice. To segment its whole series, give the folder."
-        return dataclasses.replace(source, warnings=(Flag("one-slice", message),))
-    return source
 
 
-def _decode(file: Path) -> np.ndarray:
-    with reading(file):
-        return read_pixels(image_reader(file, "GDCMImageIO"))
+def _in_order(path: Path, frames: list[Frame], placed: bool) -> list[Frame]:
+    """Along the normal, or by their numbers. A slice that has the place and the pixels of another is a copy of it."""
+    places = heights(frames) if placed else np.array([int(each.header.get("InstanceNumber") or 0) for each in frames])
+    order = np.argsort(places, kind="stable")
+    repeats = np.diff(places[order], prepend=-np.inf) <= SAME_HEIGHT * min(frames[0].pixel_size or (1.0,))
+    kept: list[Frame] = []
+    stored = lru_cache(2)(stored_frames)  # a copy of a multi-frame file is compared frame by frame
+    for index, repeat in zip(order, repeats, strict=True):
+        frame = frames[index]
+        if repeat and (placed or frame.file != kept[-1].file and frame.number == kept[-1].number):
+            if np.array_equal(stored(frame.file)(frame.number), stored(kept[-1].file)(kept[-1].number)):
+                continue
+            if placed:
+                raise too_many_dimensions(path, -(-len(frames) // int(np.sum(~repeats))), "echoes or time points")
+        kept.append(frame)
+    return kept
 
 
-def _rescaled(values: np.ndarray, each: _Slice) -> np.ndarray:
-    """The decoder gives every frame of a file the slope and intercept of its first."""
-    (slope, intercept), (applied_slope, applied_intercept) = each.rescale, _rescale(each.header, 0)
-    if (slope, intercept) == (applied_slope, applied_intercept):
+def _alternate(frames: list[Frame]) -> bool:
+    runs = [acquisition for acquisition, _ in groupby(each.volume[-1] for each in frames)]
+    return len(runs) > 2 * len(set(runs))
+
+
+def _stray_flags(strays: list[Fault], folders: set[Path], has_gaps: bool) -> list[Flag]:
+    """An unreadable file among the slices is one of them if a slice is missing, and otherwise may be the last."""
+    if not (beside := [each for each in strays if each.file.parent in folders]):
+        return []
+    if has_gaps:
+        raise beside[0].error
+    message = (
+        f"Files beside the slices cannot be read: {len(beside)}, such as {beside[0].file.name}. "
+        "If they belong to this series, it lacks slices at an end; copy or export it again."
+    )
+    return [Flag("unreadable-files", message)]
+
+
+def _type_of(frames: list[Frame]) -> np.dtype:
+    def one(frame: Frame) -> np.dtype:
+        header = frame.header
+        if "PixelData" not in header or "ModalityLUTSequence" in header:
+            return np.dtype(np.float32)
+        low = -(1 << header.BitsStored - 1) if header.PixelRepresentation else 0
+        return rescaled_type((low, low + (1 << header.BitsStored) - 1), *frame.rescale)
+
+    return np.result_type(*{one(each) for each in frames})
+
+
+def _rescaled(values: np.ndarray, frame: Frame, dtype: np.dtype) -> np.ndarray:
+    """The modality's own units, by PS3.3 C.11.1."""
+    if tables := frame.header.get("ModalityLUTSequence"):
+        (_, first, _), table = tables[0].LUTDescriptor, tables[0].LUTData
+        table = np.frombuffer(table, "<u2") if isinstance(table, bytes) else np.ravel(table)
+        return table.take(values.astype(int) - first, mode="clip")
+    if frame.rescale == (1, 0):
         return values
-    return (values - applied_intercept) * (slope / applied_slope) + intercept
-
-
-def _slices_in(file: Path) -> list[_Slice]:
-    with reading(file):
-        header = pydicom.dcmread(file, defer_size=1024, force=True)
-        if not any(key in header for key in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-            if not kind or not kind.is_private and ("Image Storage" in kind.name or kind.name == kind):
-                raise damaged(file, "it ends before its pixels do")
-            return []  # a report or an index
-        _require_whole(file, header)
-        if "MOSAIC" in header.get("ImageType", ()):
-            raise InputError(f"{file} is a mosaic of slices. Convert the series to NIfTI first, with dcm2niix")
-        frames = int(header.get("NumberOfFrames") or 1)
-        return [
-            _Slice(
-                file,
-                frame,
-                header,
-                # In an old multi-frame file, the one position is that of the first frame alone.
-                _numbers(header, frame, "ImagePositionPatient", 3)
-                if frames == 1 or "PerFrameFunctionalGroupsSequence" in header
-                else None,
-                _numbers(header, frame, "ImageOrientationPatient", 6),
-                _numbers(header, frame, "PixelSpacing", 2),
-                _rescale(header, frame),
-            )
-            for frame in range(frames)
-        ]
-
-
-def _require_whole(file: Path, header: Any) -> None:
-    """The decoder fills the missing part of an uncompressed image with zeros."""
-    pixels: Any = dict(header.items()).get(0x7FE00010)  # as stored; a plain look-up would read all the pixels
-    if "Deflated" in getattr(header.file_meta.get("TransferSyntaxUID"), "name", ""):
-        return
-    if getattr(pixels, "length", 0xFFFFFFFF) != 0xFFFFFFFF and pixels.value_tell + pixels.length > file.stat().st_size:
-        raise damaged(file, "its pixels end early")
-
-
-_GROUPS = {
-    "ImagePositionPatient": "PlanePositionSequence",
-    "ImageOrientationPatient": "PlaneOrientationSequence",
-    "RescaleSlope": "PixelValueTransformationSequence",
-    "RescaleIntercept": "PixelValueTransformationSequence",
-}
-
-
-def _attribute(header: Any, frame: int, name: str) -> Any:
-    """A frame's own value, or the one that an enhanced file's frames share, or the file's."""
-    for groups, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        if header.get(groups):
-            for item in header.get(groups)[index].get(_GROUPS.get(name, "PixelMeasuresSequence"), ()):
-                if name in item:
-                    return item.get(name)
-    return header.get(name)
-
-
-def _numbers(header: Any, frame: int, name: str, count: int) -> tuple[float, ...] | None:
-    values = _attribute(header, frame, name)
-    return tuple(map(float, values)) if np.size(values) == count else None
-
-
-def _rescale(header: Any, frame: int) -> tuple[float, float]:
-    slope, intercept = (_attribute(header, frame, name) for name in ("RescaleSlope", "RescaleIntercept"))
-    return float(slope or 1), float(intercept or 0)
-
-
-def _choose_series(path: Path, slices: list[_Slice], wanted: str | None) -> list[_Slice]:
-    """A series is cut into parts where its slices differ in size or orientation, as with an embedded localiser."""
-    parts: list[list[_Slice]] = []
-    seen = set()
-    for each in slices:
-        instance = (each.header.get("SOPInstanceUID") or each.file, each.frame, each.position)
-        if instance in seen and each.position:
-            continue  # a copy of a file
-        seen.add(instance)
-        if part := next((part for part in reversed(parts) if _alike(part[0], each)), None):
-            part.append(each)
-        else:
-            parts.append([each])
-    if not parts:
-        raise InputError(f"{path} holds DICOM files, but no images")
-    parts.sort(key=lambda part: (_number(part), -len(part)))
-    numbers = [_number(part) for part in parts]
-    keys = [f"{n}.{numbers[:i].count(n) + 1}" if numbers.count(n) > 1 else str(n) for i, n in enumerate(numbers)]
-    matches = parts
-    if wanted := (wanted or "").strip():
-        matches = [
-            part for part, key in zip(parts, keys, strict=True) if wanted in (key, _uid(part[0]), key.split(".")[0])
-        ]
-        for test in (str.__eq__, str.__contains__):
-            matches = matches or [part for part in parts if test(_description(part).casefold(), wanted.casefold())]
-    # Scouts and screen captures do not make the choice a real one.
-    matches = [part for part in matches if len(part) > 1 and not _is_accessory(part[0])] or matches
-    if len(matches) == 1:
-        return matches[0]
-    problem = f"has no series {wanted!r}" if not matches else "holds several series"
-    lines = [
-        f"  {key}: {_description(part)!r}, {part[0].header.Columns} × {part[0].header.Rows} × {len(part)}"
-        for part, key in zip(parts, keys, strict=True)
-    ]
-    raise InputError("\n".join([f"{path} {problem}. Choose one with --series, by number or description.", *lines]))
-
-
-def _alike(a: _Slice, b: _Slice) -> bool:
-    if (_uid(a), a.header.Rows, a.header.Columns) != (_uid(b), b.header.Rows, b.header.Columns):
-        return False
-    return all(
-        ours == theirs or (ours and theirs and np.allclose(ours, theirs, rtol=0, atol=1e-3))
-        for ours, theirs in ((a.orientation, b.orientation), (a.pixel_size, b.pixel_size))
-    )
-
-
-def _is_accessory(each: _Slice) -> bool:
-    return not each.position or "LOCALIZER" in (each.header.get("ImageType") or ())
-
-
-def _uid(each: _Slice) -> str:
-    return str(each.header.get("SeriesInstanceUID", ""))
-
-
-def _number(part: list[_Slice]) -> int:
-    return int(part[0].header.get("SeriesNumber") or 0)
-
-
-def _description(part: list[_Slice]) -> str:
-    return str(part[0].header.get("SeriesDescription") or "")
+    slope, intercept = np.array(frame.rescale).astype(dtype if dtype.kind == "f" else np.int32)
+    return values.astype(slope.dtype) * slope + intercept

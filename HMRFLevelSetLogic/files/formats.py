@@ -12,11 +12,14 @@ _ENDINGS = {
     "nifti": (".nii", ".nii.gz", ".hdr", ".hdr.gz"),
     "nrrd": (".nrrd", ".nhdr"),
     "metaimage": (".mha", ".mhd"),
-    "tiff": (".tif", ".tiff"),
+    "tiff": (".tif", ".tiff", ".btf", ".tf2", ".tf8"),
     "picture": (".png", ".bmp", ".jpg", ".jpeg"),
     "raw": (".raw", ".vol"),
-    "dicom": (".dcm", ".ima"),
+    "dicom": (".dcm", ".dicom", ".ima"),
 }
+_HEADERS_OF = {r"\.img(\.gz)?$": (".hdr", ".hdr.gz"), r"\.z?raw(\.gz)?$": (".mhd", ".nhdr")}
+_ZARR_INDEXES = (".zattrs", ".zarray", "zarr.json")
+_RESULT_RECORDS = ("run.json", "batch.json")
 _ANY_ENDING = "|".join(re.escape(ending) for endings in _ENDINGS.values() for ending in endings)
 
 
@@ -34,16 +37,34 @@ class ReadOptions:
 
 def format_of(path: Path) -> str | None:
     if path.is_dir():
-        return "zarr" if any((path / name).is_file() for name in (".zattrs", ".zarray", "zarr.json")) else None
+        return "zarr" if any((path / name).is_file() for name in _ZARR_INDEXES) else None
     for format, endings in _ENDINGS.items():
         if path.name.lower().endswith(endings):
             return format
-    if not path.is_file() or path.name.upper() == "DICOMDIR":
+    if not path.is_file() or _is_dicomdir(path):
         return None
     with open(path, "rb") as file:
         start = file.read(132)
     # Old DICOM files have no preamble, and begin with an element of group 8.
     return "dicom" if start[128:] == b"DICM" or re.match(rb"\x08\0[\0\1\5\x08]\0", start) else None
+
+
+def _is_dicomdir(path: Path) -> bool:
+    return path.name.upper().startswith("DICOMDIR")  # a CD may add "." or ";1"
+
+
+def main_file(path: Path) -> Path:
+    """What to read in place of `path`: the folder of an index file, or the header of a data file."""
+    if not path.is_file():
+        return path
+    if _is_dicomdir(path) or path.name in _ZARR_INDEXES:
+        return path.parent
+    for ending, headers in _HEADERS_OF.items():
+        if match := re.search(ending, path.name, re.I):
+            for each in (*headers, *map(str.upper, headers)):
+                if (header := path.with_name(path.name[: match.start()] + each)).is_file():
+                    return header
+    return path
 
 
 def without_ending(name: str) -> str:
@@ -56,16 +77,23 @@ def natural_order(path: Path) -> list[str | int]:
 
 
 def visible_files(folder: Path, below: bool = False) -> list[Path]:
-    """A folder's files in natural order, and with `below` those of its subfolders."""
+    """A folder's files in natural order, and with `below` those of its subfolders, apart from folders of results."""
     found = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if below and not name.startswith(".")]
+        folders[:] = [name for name in folders if below and _may_hold_scans(Path(parent, name))]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found, key=natural_order)
 
 
+def _may_hold_scans(folder: Path) -> bool:
+    hidden = folder.name.startswith(".") or folder.name == "__MACOSX"
+    return not (hidden or any(os.path.isfile(folder / name) for name in _RESULT_RECORDS))
+
+
 def files_behind(path: Path) -> list[Path]:
     """Every file that a volume is read from: itself, a folder's slices, or a header and its data."""
+    if (main := main_file(path)) != path:
+        return list(dict.fromkeys([path, *files_behind(main)]))
     if path.is_dir():
         return visible_files(path, below=True)
     name = path.name.lower()
@@ -82,8 +110,8 @@ def files_behind(path: Path) -> list[Path]:
 
 
 def stacks_among(pictures: list[Path]) -> list[list[Path]]:
-    """Pictures grouped by their names without the numbers."""
-    stacks: dict[str, list[Path]] = {}
+    """Pictures grouped by their folders, and by their names without the numbers."""
+    stacks: dict[tuple[Path, str], list[Path]] = {}
     for file in pictures:
-        stacks.setdefault(re.sub(r"\d+", "0", file.name.casefold()), []).append(file)
+        stacks.setdefault((file.parent, re.sub(r"\d+", "0", file.name.casefold())), []).append(file)
     return list(stacks.values())

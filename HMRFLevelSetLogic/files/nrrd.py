@@ -1,17 +1,20 @@
-"""NRRD and MetaImage, through SimpleITK. Their text headers also tell where uncompressed voxels lie."""
+"""NRRD and MetaImage, through SimpleITK. Their text headers also give units, and where uncompressed voxels lie."""
 
 from __future__ import annotations
 
 import math
+import re
+import tempfile
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .itk import metadata, open_image, pixel_type, read_pixels
+from .itk import pixel_type, read_header, read_pixels
 from .raw import FileVoxels
-from .source import Source, damaged, grid_of_matrix, too_many_dimensions
+from .segments import read_segments
+from .source import Source, calibrated, damaged, grid_of_matrix, too_many_dimensions
 from .units import millimetres
 
 
@@ -21,29 +24,98 @@ class _Layout(NamedTuple):
     file: Path | None  # None when the voxels are left to SimpleITK
     offset: int  # negative when the voxels are the end of the file
     big_endian: bool
-    has_spacing: bool
-    unit: float = 1.0
-    deflated: bool = False
+    deflated: bool
+    stretch: list[float]  # millimetres in SimpleITK's unit along each of x, y and z; NaN where no size is given
 
 
 def open_nrrd(path: Path) -> Source:
-    return _open(path, "NRRD", "NrrdImageIO", _nrrd_layout(path))
+    entries, end = _text_header(path, ": ", "")
+    spacings = np.array(entries.get("spacings", "").split(), float)
+    if broken := bool((np.isinf(spacings) | (spacings == 0)).any()):
+        header = _header_of_shape(entries)
+    else:
+        header = read_header(path, "NrrdImageIO")
+    stretch = _nrrd_stretch(entries, spacings if broken else None)
+    file, start = (_data_file(path, entries["datafile"]), 0) if "datafile" in entries else (path, end)
+    encoding, skip = entries.get("encoding", "").lower(), int(entries.get("byteskip", 0))
+    # SimpleITK unpacks faster, but only under a valid voxel size.
+    deflated = encoding in ("gz", "gzip") and not skip and (broken or not all(header.GetSpacing()))
+    ours = (encoding == "raw" or deflated) and not int(entries.get("lineskip", 0))
+    big_endian = entries.get("endian", "").lower() == "big"
+    layout = _Layout(file if ours else None, skip if skip < 0 else start + skip, big_endian, deflated, stretch)
+    return _open(path, "NRRD", "NrrdImageIO", header, layout)
+
+
+def _header_of_shape(entries: dict[str, str]) -> Any:
+    """NrrdIO refuses a header for one bad spacing, so it is shown the sizes and the type alone."""
+    kept = [f"{key}: {entries[key]}" for key in ("type", "dimension", "sizes", "kinds", "endian") if key in entries]
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "shape.nrrd")).write_text("\n".join(["NRRD0004", *kept, "encoding: raw", "\n"]), "utf-8")
+        return read_header(file, "NrrdImageIO")
+
+
+def _nrrd_stretch(entries: dict[str, str], unread_spacings: np.ndarray | None) -> list[float]:
+    """An axis that has no size, such as a list of segments or the frames of a video, has NaN in the header too."""
+
+    def numbers(key: str) -> np.ndarray:
+        return np.array(entries[key].split(), float)
+
+    if "spacedirections" in entries:
+        vectors = re.findall(r"\((.*?)\)", entries["spacedirections"].lower())
+        sizes = np.array([np.nan if "nan" in each else 1.0 for each in vectors])
+    elif "spacings" in entries:
+        sizes = np.where(np.isnan(numbers("spacings")), np.nan, 1.0) if unread_spacings is None else unread_spacings
+    elif "axismins" in entries and "axismaxs" in entries:
+        between_nodes = "node" in entries.get("centers", entries.get("centerings", ""))
+        sizes = (numbers("axismaxs") - numbers("axismins")) / np.maximum(numbers("sizes") - between_nodes, 1)
+    else:
+        return []
+    names = re.findall(r'"(.*?)"', entries.get("spaceunits", entries.get("units", "")))
+    units = [millimetres(name or "mm") or np.nan for name in names] + [1.0] * len(sizes)
+    stretch = sizes * units[: len(sizes)]
+    return (stretch[np.isfinite(stretch)] if len(stretch) > 3 else stretch).tolist()
 
 
 def open_metaimage(path: Path) -> Source:
-    return _open(path, "MetaImage", "MetaImageIO", _metaimage_layout(path))
+    entries, end = _text_header(path, "=", "elementdatafile")
+    if "elementdatafile" not in entries:
+        raise damaged(path, "no valid MetaImage header")
+
+    def says(key: str, default: str = "false") -> bool:
+        return entries.get(key, default).lower().startswith(("t", "1"))
+
+    name = entries["elementdatafile"]
+    file, start = (path, end) if name.lower() == "local" else (_data_file(path, name), 0)
+    unit = millimetres(entries.get("distanceunits", "").strip("?") or "mm") or np.nan
+    layout = _Layout(
+        file if says("binarydata", "true") else None,
+        int(entries.get("headersize", 0)) or start,
+        says("binarydatabyteordermsb" if "binarydatabyteordermsb" in entries else "elementbyteordermsb"),
+        says("compresseddata"),
+        [unit] * 3 if "elementspacing" in entries or "elementsize" in entries else [],
+    )
+    source = _open(path, "MetaImage", "MetaImageIO", read_header(path, "MetaImageIO"), layout)
+    slope = float(entries.get("elementtointensityfunctionslope", 0)) or 1.0
+    intercept = float(entries.get("elementtointensityfunctionoffset", 0))
+    if (slope, intercept) == (1, 0):
+        return source
+    return calibrated(source, lambda values: slope * values + intercept, np.dtype(np.float32))
 
 
-def _open(path: Path, format: str, image_io: str, layout: _Layout) -> Source:
-    reader = open_image(path, image_io)
-    size, layers, dtype = reader.GetSize(), reader.GetNumberOfComponents(), pixel_type(reader)
-    fields = {key: value for key, value in metadata(reader).items() if key.startswith("Segment")}
-    if (frames := math.prod(size[3:]) * (1 if fields else layers)) > 1:
+def _open(path: Path, format: str, image_io: str, header: Any, layout: _Layout) -> Source:
+    size, layers, dtype = header.GetSize(), header.GetNumberOfComponents(), pixel_type(path, header)
+    segments = read_segments({key: header.GetMetaData(key) for key in header.GetMetaDataKeys()})
+    if (frames := math.prod(size[3:]) * (1 if segments else layers)) > 1:
         raise too_many_dimensions(path, frames, "frames or components")
     shape, n = (*size, 1, 1)[2::-1], min(len(size), 3)
     matrix = np.eye(4)
-    matrix[:n, :n] = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:n, :n] * layout.unit
-    matrix[:n, 3] = np.multiply(reader.GetOrigin()[:n], layout.unit)
+    matrix[:n, :n] = (np.reshape(header.GetDirection(), (len(size), -1)) * header.GetSpacing())[:n, :n]
+    matrix[:n, 3] = header.GetOrigin()[:n]
+    as_itk_has_it = grid_of_matrix(shape, matrix)[0]
+    stretch = np.array([*layout.stretch, np.nan, np.nan, np.nan][:n])
+    matrix[:n, :n] *= stretch
+    matrix[:n, 3] *= np.where(np.isfinite(stretch), stretch, 1)
+    grid, sound = grid_of_matrix(shape, matrix)
     stored, stored_type = None, dtype.newbyteorder(">" if layout.big_endian else "<")
     size_in_bytes = math.prod(shape) * layers * dtype.itemsize
     if layout.file and not layout.deflated and layers == 1:
@@ -53,24 +125,27 @@ def _open(path: Path, format: str, image_io: str, layout: _Layout) -> Source:
         stored = FileVoxels(layout.file.absolute(), shape, stored_type, spare if layout.offset < 0 else layout.offset)
 
     def load() -> np.ndarray:
+        if stored:
+            return stored[:]
         if layout.file and layout.deflated:
             plain = _inflated(layout.file, layout.offset, size_in_bytes)
             voxels = np.frombuffer(plain, stored_type).astype(dtype, copy=False)
         else:
-            voxels = read_pixels(reader)
+            voxels = read_pixels(path, image_io)
         return voxels.reshape(shape if layers == 1 else (*shape, layers))
 
     return Source(
         path,
         format if stored else f"compressed {format}",
-        grid_of_matrix(path, shape, matrix),
+        grid,
         dtype,
         load,
         stored,
-        has_spacing=layout.has_spacing,
-        has_position=layout.has_spacing,
+        has_spacing=sound,
+        has_position=sound,
         layers=layers,
-        fields=fields,
+        segments=segments,
+        other_grids=(as_itk_has_it,) if as_itk_has_it != grid else (),
     )
 
 
@@ -98,37 +173,3 @@ def _text_header(path: Path, separator: str, last_key: str) -> tuple[dict[str, s
 
 def _data_file(header: Path, name: str) -> Path | None:
     return None if name.startswith("LIST") or "%" in name else header.parent / name
-
-
-def _nrrd_layout(path: Path) -> _Layout:
-    entries, end = _text_header(path, ": ", "")
-    file, start = (_data_file(path, entries["datafile"]), 0) if "datafile" in entries else (path, end)
-    raw = entries.get("encoding", "").lower() == "raw" and not int(entries.get("lineskip", 0))
-    skip = int(entries.get("byteskip", 0))
-    unit = (entries.get("spaceunits") or entries.get("units") or "mm").split()[0]
-    return _Layout(
-        file if raw else None,
-        skip if skip < 0 else start + skip,
-        entries.get("endian", "").lower() == "big",
-        "spacedirections" in entries or "spacings" in entries,
-        millimetres(unit) or 1.0,
-    )
-
-
-def _metaimage_layout(path: Path) -> _Layout:
-    entries, end = _text_header(path, "=", "elementdatafile")
-    if "elementdatafile" not in entries:
-        raise damaged(path, "no valid MetaImage header")
-
-    def says(key: str, default: str = "false") -> bool:
-        return entries.get(key, default).lower().startswith(("t", "1"))
-
-    name = entries["elementdatafile"]
-    file, start = (path, end) if name.lower() == "local" else (_data_file(path, name), 0)
-    return _Layout(
-        file if says("binarydata", "true") else None,
-        int(entries.get("headersize", 0)) or start,
-        says("binarydatabyteordermsb" if "binarydatabyteordermsb" in entries else "elementbyteordermsb"),
-        "elementspacing" in entries or "elementsize" in entries,
-        deflated=says("compresseddata"),
-    )

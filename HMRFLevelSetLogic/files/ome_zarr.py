@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..result import TissueClass
+from ..result import Flag, TissueClass
 from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import in_order
 from .optional import library
+from .placing import upright
 from .source import Pieces, Source, assemble, grid_of_matrix, too_many_dimensions
 from .units import millimetres
 
 _CHUNK = 128
 _PIECE_VOXELS = 1 << 23
+_OBLIQUE = 0.5  # voxels by which a corner may miss its place when the rotation is left out
 _OURS = "hmrf_levelset"  # these versions cannot describe a rotation, so it goes in an attribute of our own
 
 
@@ -72,15 +74,16 @@ def open_ome_zarr(path: Path) -> Source:
             values = array[tuple(region["zyx".index(name)] if name in "zyx" else 0 for name in names)]
             yield region, values.transpose(order).reshape([part.stop - part.start for part in region])
 
+    grid, sound = grid_of_matrix(shape, matrix)
     return Source(
         path,
         "OME-Zarr",
-        grid_of_matrix(path, shape, matrix),
+        grid,
         dtype,
         lambda: assemble(pieces(), shape, dtype),
         pieces=pieces,
-        has_spacing=all(zyx(units, True)),
-        has_position=bool(transforms),
+        has_spacing=sound and all(zyx(units, True)),
+        has_position=sound and bool(transforms),
     )
 
 
@@ -89,8 +92,13 @@ def _tiles(shape: Sequence[int], tile: Sequence[int]) -> Iterator[Region]:
     return product(*spans)
 
 
-def write_ome_zarr(path: Path, voxels: Voxels, grid: Grid, classes: Sequence[TissueClass], threads: int) -> None:
-    """A pyramid whose levels each keep every second voxel of the one before. With `classes`, it is a label image."""
+def write_ome_zarr(path: Path, voxels: Voxels, grid: Grid, classes: Sequence[TissueClass], threads: int) -> list[Flag]:
+    """A pyramid whose levels each keep every second voxel of the one before. With `classes`, it is a label image.
+
+    The format places voxels by scale and translation alone, so they are stored along L, P and S.
+    Returns a flag if the grid is too oblique for that.
+    """
+    voxels, grid = upright(voxels, grid)
     group = require_zarr().open_group(path, mode="w-", zarr_format=2)
     datasets: list[dict[str, Any]] = []
     level = voxels
@@ -111,6 +119,15 @@ def write_ome_zarr(path: Path, voxels: Voxels, grid: Grid, classes: Sequence[Tis
             "properties": [{"label-value": c.label, "name": c.name} for c in classes],
         }
     group.attrs.update(attributes)
+    extents = np.multiply(grid.shape, grid.spacing)[::-1]
+    miss = np.linalg.norm(abs(np.reshape(grid.direction, (3, 3)) - np.eye(3)) @ extents)
+    if miss <= _OBLIQUE * min(grid.spacing):
+        return []
+    message = (
+        "The scan is oblique, which OME-Zarr cannot describe: other programs will show the outputs up to "
+        f"{miss:.2g} mm from their place. Leave out --zarr to keep it."
+    )
+    return [Flag("oblique-zarr", message)]
 
 
 def _write_level(group: Any, name: str, finer: Voxels, step: int, threads: int) -> Voxels:

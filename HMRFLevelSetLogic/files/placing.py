@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
 from ..errors import InputError
 from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import Computed
-from .source import Source
+from .source import Source, grid_of_matrix
 
 _SAME_PLACE = 0.01  # voxels; headers round their numbers
 
@@ -21,7 +21,43 @@ def placed_like(voxels: Voxels, source: Source, scan: Source, outside: float = 0
     if not source.has_position:
         own, wanted = (" × ".join(map(str, each.grid.shape[::-1])) for each in (source, scan))
         raise InputError(f"{source.path} stores no position, so it needs the scan's size: {wanted}, not {own}")
-    return resampled(voxels, source.grid, scan.grid, outside, smooth)
+    return resampled(voxels, *_common_frame(source, scan), outside, smooth)
+
+
+def _common_frame(source: Source, scan: Source) -> tuple[Grid, Grid]:
+    """The two grids. Where programs read a header differently, they are those under which the voxels coincide.
+
+    So a mask fits whether the program that made it took the scan's qform or its sform, and its unit or not.
+    """
+
+    def mismatch(grids: tuple[Grid, Grid]) -> int:
+        matrix = np.linalg.solve(grids[0].index_to_lps, grids[1].index_to_lps)[:3]
+        if grids[0].shape == grids[1].shape and np.allclose(matrix, np.eye(3, 4), rtol=0, atol=_SAME_PLACE):
+            return 0
+        whole = np.rint(matrix)  # when cropped, flipped or with its axes in another order
+        return 1 if np.allclose(matrix, whole, rtol=0, atol=_SAME_PLACE) and abs(whole[:, :3]).sum() == 3 else 2
+
+    return min(product((source.grid, *source.other_grids), (scan.grid, *scan.other_grids)), key=mismatch)
+
+
+def upright(voxels: Voxels, grid: Grid) -> tuple[Voxels, Grid]:
+    """The same volume, flipped and transposed so that x, y and z run as nearly as they can along L, P and S."""
+    cosines = np.reshape(grid.direction, (3, 3))[::-1, ::-1]  # S, P, L by z, y, x
+    order = max(permutations(range(3)), key=lambda axes: abs(cosines[range(3), axes]).sum())
+    steps = [1 if cosine >= 0 else -1 for cosine in cosines[range(3), order]]
+    if order == (0, 1, 2) and min(steps) > 0:
+        return voxels, grid
+    shape = tuple(grid.shape[axis] for axis in order)
+    to_stored = np.diag([0.0, 0, 0, 1])
+    for axis, (stored, step) in enumerate(zip(order, steps, strict=True)):
+        to_stored[2 - stored, [2 - axis, 3]] = step, 0 if step > 0 else shape[axis] - 1
+
+    def compute(region: Region) -> np.ndarray:
+        spans = [range(size)[::step][part][::step] for size, step, part in zip(shape, steps, region, strict=True)]
+        stored = tuple(slice(spans[axis].start, spans[axis].stop, spans[axis].step) for axis in np.argsort(order))
+        return voxels[stored].transpose(order)[:: steps[0], :: steps[1], :: steps[2]]
+
+    return Computed(shape, compute, voxels.dtype), grid_of_matrix(shape, grid.index_to_lps @ to_stored)[0]
 
 
 def resampled(voxels: Voxels, grid: Grid, target: Grid, outside: float = 0, smooth: bool = False) -> Voxels:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
+from ..voxels.blocks import default_threads
 from ..voxels.grid import Grid
 from ..voxels.machine import require_room_to_read
-from .formats import ReadOptions, format_of, visible_files
+from .formats import ReadOptions, format_of, main_file, stacks_among, visible_files
 from .source import Source, reading
 
 
-def open_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> Source:
-    """Reads the header alone."""
+def open_volume(path: str | os.PathLike, options: ReadOptions | None = None, threads: int = 1) -> Source:
+    """Reads the header alone. `threads` will decode compressed DICOM."""
     path = Path(path)
     with reading(path):
         path.stat()
         if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
             raise InputError(f"the name of {str(path)!a} is not valid Unicode; rename it")
-        source = _open(path, options or ReadOptions())
+        source = _open(path, options or ReadOptions(), threads)
     if not all(source.grid.shape):
         raise InputError(f"{path} has no voxels")
     return source
@@ -35,11 +37,25 @@ def load(source: Source) -> np.ndarray:
 
 def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> tuple[np.ndarray, Grid]:
     """The voxels of any supported file or folder, indexed z, y, x, and where they lie."""
-    source = open_volume(path, options)
+    source = open_volume(path, options, default_threads())
     return load(source), source.grid
 
 
-def _open(path: Path, options: ReadOptions) -> Source:
+def series_in(folder: Path) -> list[tuple[Path, str | None]]:
+    """Each DICOM scan in or below a folder, as the deepest folder that holds it and the `series` to give with that.
+
+    Scouts, reports, mosaics and the like are left out. A damaged series is not, so that reading it names the cause.
+    """
+    with reading(folder):
+        if not (files := [each for each in visible_files(folder, below=True) if format_of(each) == "dicom"]):
+            return []
+        from .dicom import scans_among
+
+        return scans_among(folder, files)
+
+
+def _open(path: Path, options: ReadOptions, threads: int) -> Source:
+    path = path if options.shape else main_file(path)
     format = format_of(path)
     if format == "raw" or (format is None and options.shape and path.is_file()):
         from .raw import open_raw
@@ -57,23 +73,35 @@ def _open(path: Path, options: ReadOptions) -> Source:
         from .ome_zarr import open_ome_zarr
 
         return open_ome_zarr(path)
-    by_format: dict[str | None, list[Path]] = {}
-    for file in visible_files(path) if path.is_dir() else [path]:
-        by_format.setdefault(format_of(file), []).append(file)
-    dicom, pictures = by_format.get("dicom"), by_format.get("tiff", []) + by_format.get("picture", [])
-    if not dicom and not pictures and path.is_dir():
-        dicom = [file for file in visible_files(path, below=True) if format_of(file) == "dicom"]
-    if dicom:
-        from .dicom import open_dicom
-
-        return open_dicom(path, dicom, options.series)
-    if pictures:
-        from .pictures import open_pictures
-
-        return open_pictures(path, pictures, options.series)
-    if not path.is_dir():
+    if path.is_file() and not format:
         raise InputError(
-            f"{path} is in no format that can be read: NRRD, NIfTI, MetaImage, DICOM, TIFF, PNG, OME-Zarr, "
+            f"{path} is in no format that can be read: NRRD, NIfTI, MetaImage, DICOM, TIFF (.tif), PNG, OME-Zarr, "
             "or RAW with --shape and --dtype"
         )
-    raise InputError(f"the folder {path} holds no DICOM or picture slices. Name one file in it, or use batch for all")
+    return _open_slices(path, options.series, threads)
+
+
+def _open_slices(path: Path, series: str | None, threads: int) -> Source:
+    """Searches a folder to its depth. Pictures beside DICOM are logos and previews, unless they are a TIFF stack."""
+    by_format: dict[str | None, list[Path]] = defaultdict(list)
+    for file in visible_files(path, below=True) if path.is_dir() else [path]:
+        by_format[format_of(file)].append(file)
+    dicom, tiffs = by_format.pop("dicom", []), by_format.pop("tiff", [])
+    pictures = tiffs + by_format.pop("picture", [])
+    has_own_stack = any(len(each) > 2 and each[0].parent == path for each in stacks_among(tiffs))
+    if dicom and not (has_own_stack and all(each.parent != path for each in dicom)):
+        from .dicom import open_dicom
+
+        if source := open_dicom(path, dicom, series, threads):
+            return source
+        if not has_own_stack:
+            raise InputError(f"{path} holds DICOM files, but no images")
+    volumes = [each for format, files in by_format.items() if format for each in files]
+    if pictures and not (volumes and all(len(each) <= 2 for each in stacks_among(pictures))):
+        from .pictures import open_pictures
+
+        return open_pictures(path, pictures, series)
+    example = f", such as {volumes[0].relative_to(path)}" if volumes else ""
+    raise InputError(
+        f"the folder {path} holds no DICOM or picture slices. Name one file in it{example}, or use batch for all"
+    )

@@ -17,7 +17,7 @@ class Segment(NamedTuple):
     terminology: str
 
 
-def read_segments(fields: Mapping[str, str]) -> list[Segment]:
+def read_segments(fields: Mapping[str, str]) -> tuple[Segment, ...]:
     segments = []
     for index in count():
         own = {key.partition("_")[2]: value for key, value in fields.items() if key.startswith(f"Segment{index}_")}
@@ -29,7 +29,7 @@ def read_segments(fields: Mapping[str, str]) -> list[Segment]:
         name = own.get("Name", "").encode("utf-8", "replace").decode() or f"Segment_{index + 1}"
         color = tuple(map(float, own.get("Color", "").split()))
         segments.append(Segment(name, layer, value, color, tags.get("TerminologyEntry", "")))
-    return segments
+    return tuple(segments)
 
 
 def segment_fields(classes: Sequence[TissueClass], shape: tuple[int, ...]) -> dict[str, str]:

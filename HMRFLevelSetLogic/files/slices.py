@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import InputError
 from ..result import Flag
-from .source import grid_of_matrix
+from .source import grid_of_matrix, spans_space
 
-_ROUNDING = 0.1  # voxels by which a slice may miss its place on a regular grid
+ROUNDING = 0.1  # voxels by which a slice may miss its place on a regular grid
+SAME_HEIGHT = 1e-3  # pixels within which two slices are at one place
 
 
 class SliceStack:
@@ -28,13 +30,14 @@ class SliceStack:
     ) -> None:
         matrix = np.eye(4)
         matrix[:3] = np.column_stack([*(orientation.T * pixel_size[::-1]).T, np.cross(*orientation), positions[0]])
-        grid_of_matrix(path, plane_shape, matrix)  # refuses axes that span no space
+        if not spans_space(matrix[:3, :3]):
+            raise InputError(f"{path} has an impossible orientation in its header. Export it again")
         x, y, self._heights = np.linalg.solve(matrix[:3, :3], (positions - positions[0]).T)
         self._shifts = np.column_stack([y, x])
         steps, count = np.diff(self._heights), len(positions)
         self._step = steps.mean() if count > 1 else lone_step
-        tilted = np.abs(self._shifts).max() > _ROUNDING
-        uneven = np.abs(self._heights / self._step - np.arange(count)).max() > _ROUNDING
+        tilted = np.abs(self._shifts).max() > ROUNDING
+        uneven = np.abs(self._heights / self._step - np.arange(count)).max() > ROUNDING
         self.regular = not (tilted or uneven)
         self.notes: tuple[str, ...] = ()
         self.warnings: tuple[Flag, ...] = ()
@@ -44,9 +47,9 @@ class SliceStack:
             count = round(self._heights[-1] / self._step) + 1
             self.warnings = _gaps(steps)
         if tilted:
-            corner = np.floor(self._shifts.min(0) + _ROUNDING)
+            corner = np.floor(self._shifts.min(0) + ROUNDING)
             self._shifts -= corner
-            plane_shape = tuple((plane_shape + np.ceil(self._shifts.max(0) - _ROUNDING)).astype(int).tolist())
+            plane_shape = tuple((plane_shape + np.ceil(self._shifts.max(0) - ROUNDING)).astype(int).tolist())
             matrix[:3, 3] += matrix[:3, :2] @ corner[::-1]
         else:
             self._shifts[:] = 0
@@ -59,16 +62,17 @@ class SliceStack:
                 f"with steps of {self._step:.3g} mm.",
             )
         matrix[:3, 2] *= self._step
-        self.grid = grid_of_matrix(path, (count, *plane_shape), matrix)
+        self.grid = grid_of_matrix((count, *plane_shape), matrix)[0]
 
-    def planes(self, slices: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        """The grid's planes, from the slices in order. NaN marks what no slice covers."""
+    def planes(self, slices: Iterator[np.ndarray], smooth: bool = True) -> Iterator[np.ndarray]:
+        """The grid's planes, from the slices in order. NaN marks what no slice covers. Labels are not `smooth`."""
         if self.regular:
             yield from slices
             return
         heights = np.arange(self.grid.shape[0]) * self._step
         places = np.interp(heights, self._heights, np.arange(len(self._heights)))
-        aligned = map(self._aligned, slices, self._shifts)
+        places, shifts = (places, self._shifts) if smooth else (np.rint(places), np.rint(self._shifts))
+        aligned = map(self._aligned, slices, shifts)
         for index, (lower, upper) in enumerate(pairwise(aligned), 1):
             for place in places[np.maximum(np.ceil(places), 1) == index]:
                 yield _blend(lower, upper, float(place - index + 1))

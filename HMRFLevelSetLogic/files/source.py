@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,9 @@ import numpy as np
 from ..errors import InputError
 from ..result import Flag
 from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.slabs import slabs
 from .headers import NiftiSpace
+from .segments import Segment
 
 Pieces = Iterator[tuple[Region, np.ndarray]]
 
@@ -31,7 +33,9 @@ class Source:
     has_spacing: bool = True
     has_position: bool = True
     layers: int = 1  # a .seg.nrrd with overlapping segments has more, along a last axis
-    fields: dict[str, str] = field(default_factory=dict)  # NRRD key-value pairs
+    segments: tuple[Segment, ...] = ()
+    only: Callable[[Sequence[Segment]], Source] | None = None  # for a DICOM SEG, where one segment can hide another
+    other_grids: tuple[Grid, ...] = ()  # where other programs put the same voxels
     nifti_space: NiftiSpace | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[Flag, ...] = ()
@@ -79,11 +83,58 @@ def assemble(pieces: Pieces, shape: tuple[int, ...], dtype: np.dtype) -> np.ndar
     return voxels
 
 
-def grid_of_matrix(path: Path, shape: tuple[int, ...], index_to_lps: np.ndarray) -> Grid:
-    """The inverse of `Grid.index_to_lps`."""
-    axes = index_to_lps[:3, :3]
+def rescaled_type(limits: tuple[int, int] | None, slope: float, intercept: float) -> np.dtype:
+    """The smallest type that holds integers within `limits`, or any floats for None, after a linear rescaling."""
+    if limits and float(slope).is_integer() and float(intercept).is_integer():
+        low, high = sorted(slope * each + intercept for each in limits)
+        for dtype in (np.uint8, np.int16, np.uint16, np.int32):
+            if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+                return np.dtype(dtype)
+    return np.dtype(np.float32)
+
+
+def calibrated(source: Source, function: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> Source:
+    """`source` with a function applied to each of its values."""
+
+    def pieces() -> Pieces:
+        if source.pieces:
+            parts = source.pieces()
+        else:
+            voxels = source.stored or source.load()
+            parts = ((region, voxels[region]) for region in slabs(voxels.shape))
+        for region, values in parts:
+            yield region, function(values.astype(float)).astype(dtype)
+
+    return replace(
+        source,
+        dtype=dtype,
+        load=lambda: assemble(pieces(), source.grid.shape, dtype),
+        stored=None,
+        pieces=pieces if source.pieces or source.stored else None,
+    )
+
+
+def spans_space(axes: np.ndarray) -> bool:
+    """Whether three columns are the edges of a voxel: finite, not zero, and not in one plane."""
+    lengths = np.linalg.norm(axes, axis=0)
+    return bool(np.isfinite(lengths).all() and lengths.all() and abs(np.linalg.det(axes / lengths)) > 1e-3)
+
+
+def grid_of_matrix(shape: tuple[int, ...], index_to_lps: np.ndarray) -> tuple[Grid, bool]:
+    """The inverse of `Grid.index_to_lps`, and whether the matrix is sound.
+
+    Of a broken one, the voxel's valid edges are kept. A missing edge is as long as the first valid one, or 1 mm.
+    """
+    axes, origin = index_to_lps[:3, :3].copy(), np.nan_to_num(index_to_lps[:3, 3], posinf=0, neginf=0)
     spacing = np.linalg.norm(axes, axis=0)
-    if not (np.isfinite(index_to_lps).all() and spacing.all() and abs(np.linalg.det(axes / spacing)) > 1e-3):
-        raise InputError(f"{path} has an impossible voxel size or orientation in its header. Export it again")
-    direction, origin = (axes / spacing).ravel() + 0.0, index_to_lps[:3, 3] + 0.0  # adding zero clears -0.0
-    return Grid(shape, tuple(spacing[::-1].tolist()), tuple(origin.tolist()), tuple(direction.tolist()))
+    valid = np.isfinite(spacing) & (spacing > 0)
+    spacing[~valid] = spacing[valid][0] if valid.any() else 1
+    axes /= spacing
+    if valid.sum() == 2:
+        missing = valid.argmin()
+        axes[:, missing] = np.cross(axes[:, missing - 2], axes[:, missing - 1])
+    spanned = spans_space(axes)
+    direction = (axes if spanned else np.eye(3)).ravel() + 0.0  # adding zero clears -0.0
+    grid = Grid(shape, tuple(spacing[::-1].tolist()), tuple((origin + 0.0).tolist()), tuple(direction.tolist()))
+    # The one slice of a picture needs no thickness.
+    return grid, bool((valid | np.equal(shape[::-1], 1)).all() and spanned)

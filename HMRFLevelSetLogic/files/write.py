@@ -28,34 +28,35 @@ def write_volume(
     space: NiftiSpace | None = None,
     threads: int = 1,
 ) -> None:
-    """Writes `.nii.gz`, in the input's `space` if given, or for any other name NRRD with these key-value `fields`.
+    """Writes `.nii` or `.nii.gz`, in the input's `space` if given, or for any other name NRRD with these `fields`.
 
-    Noisy floats take long to compress and hardly shrink: pass `compress=False` for them.
+    The name tells whether NIfTI is compressed, and `compress` whether NRRD is.
     """
     dtype = voxels.dtype.newbyteorder("<")
-    nifti = Path(path).name.endswith(".nii.gz")
+    name = Path(path).name.lower()
+    if nifti := name.endswith((".nii", ".nii.gz")):
+        header, compress = nifti_header(grid.shape, dtype, space or NiftiSpace.of_grid(grid)), name.endswith(".gz")
+    else:
+        header = nrrd_header(grid, dtype, "gzip" if compress else "raw", fields or {})
 
     def slab(region: Region) -> memoryview:
         return np.ascontiguousarray(voxels[region], dtype).reshape(-1).view(np.uint8).data
 
     with open(path, "wb") as file:
-        if not nifti:
-            file.write(nrrd_header(grid, dtype, "gzip" if compress else "raw", fields or {}))
-        if not (nifti or compress):
+        if not (nifti and compress):
+            file.write(header)
+        if not compress:
             file.writelines(in_order(slab, slabs(grid.shape), threads))
             return
 
         def deflated(part: bytes | Region) -> tuple[bytes | memoryview, bytes]:
             plain = part if isinstance(part, bytes) else slab(part)
             strategy = zlib.Z_RLE if dtype.itemsize == 1 else zlib.Z_DEFAULT_STRATEGY
-            packer = zlib.compressobj(int(compress), wbits=-15, strategy=strategy)
+            packer = zlib.compressobj(1, wbits=-15, strategy=strategy)
             return plain, packer.compress(plain) + packer.flush(zlib.Z_SYNC_FLUSH)
 
         # Slabs that each end on a flush join into one gzip stream, which every reader accepts.
-        parts: list[bytes | Region] = (
-            [nifti_header(grid.shape, dtype, space or NiftiSpace.of_grid(grid))] if nifti else []
-        )
-        parts += slabs(grid.shape)
+        parts: list[bytes | Region] = [*[header] * nifti, *slabs(grid.shape)]
         checksum = length = 0
         file.write(_GZIP_HEADER)
         for plain, packed in in_order(deflated, parts, threads):

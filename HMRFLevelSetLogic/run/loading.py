@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..files.formats import ReadOptions
+from ..files.formats import ReadOptions, main_file
 from ..files.placing import placed_like
 from ..files.raw import FileVoxels
 from ..files.read import load, open_volume
-from ..files.segments import Segment, read_segments
+from ..files.segments import Segment
 from ..files.source import Source, reading
 from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
 from ..voxels.machine import describe_bytes
@@ -72,9 +72,9 @@ class Store:
         return kept
 
 
-def open_scan(inputs: Inputs) -> Source:
-    scan = open_volume(inputs.scan, inputs.reading)
-    if scan.layers > 1:
+def open_scan(inputs: Inputs, threads: int = 1) -> Source:
+    scan = open_volume(inputs.scan, inputs.reading, threads)
+    if scan.layers > 1 or scan.only:
         raise InputError(f"{scan.path} is a segmentation, not a scan. Pass it as --mask or --seeds")
     return scan
 
@@ -109,7 +109,9 @@ class Companions:
     def _open(self, path: Path) -> Source:
         """A RAW companion has the scan's size, and either its type or one byte a voxel."""
         size, own = self._scan.grid.shape[::-1], self._inputs.reading
-        if path.is_file() and path.stat().st_size == math.prod(size):
+        if main_file(path) != path:
+            own = ReadOptions()
+        elif path.is_file() and path.stat().st_size == math.prod(size):
             own = ReadOptions(shape=size, dtype="uint8")
         return open_volume(path, dataclasses.replace(own, series=None))
 
@@ -121,7 +123,7 @@ class Companions:
 
     def _mask(self, source: Source) -> Voxels:
         chosen = _choose(source, self._inputs.mask_segments)
-        voxels = self._store.open(source)
+        voxels = self._store.open(source.only(chosen) if chosen and source.only else source)
 
         def inside(region: Region) -> np.ndarray:
             part = voxels[region]
@@ -151,8 +153,7 @@ class Companions:
 
 def label_map(source: Source, store: Store, dtype: Any = np.uint8) -> tuple[Voxels, dict[int, Segment]]:
     """A file's labels, and its segments by label. Layers are merged and numbered in order, the last one on top."""
-    with reading(source.path):
-        listed = read_segments(source.fields)
+    listed = source.segments
     segments = {each.value if source.layers == 1 else number: each for number, each in enumerate(listed, 1)}
     voxels, highest = store.open(source), np.iinfo(dtype).max
 
@@ -178,9 +179,7 @@ def _layer(part: np.ndarray, segment: Segment) -> np.ndarray:
 
 def _choose(source: Source, keys: tuple[str, ...]) -> list[Segment]:
     """The segments with these names or, failing that, label values."""
-    with reading(source.path):
-        segments = read_segments(source.fields)
-    chosen = []
+    segments, chosen = source.segments, []
     for key in map(str.strip, keys):
         found = [each for each in segments if each.name == key]
         found = found or [each for each in segments if each.name.strip().casefold() == key.casefold()]

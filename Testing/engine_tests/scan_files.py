@@ -78,6 +78,16 @@ def save_dicom(folder, planes, positions, prefix="", **tags):
     return folder
 
 
+def group(**sequences):
+    """A functional group of an enhanced DICOM file, with one item in each sequence."""
+    data = Dataset()
+    for name, values in sequences.items():
+        item = Dataset()
+        item.update(values)
+        setattr(data, name, [item])
+    return data
+
+
 class Ran(NamedTuple):
     status: int
     out: str

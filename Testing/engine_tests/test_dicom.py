@@ -7,12 +7,12 @@ import pytest
 import SimpleITK as sitk
 from pydicom import Dataset, dcmread
 from pydicom.uid import EnhancedCTImageStorage, RLELossless
-from scan_files import OBLIQUE, RAMP, ball, record_in, save_dicom, succeed
+from scan_files import OBLIQUE, RAMP, ball, group, record_in, save_dicom, succeed
 
 from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.files import dicom_files, itk
 from HMRFLevelSetLogic.files.formats import ReadOptions
-from HMRFLevelSetLogic.files.itk import read_pixels
-from HMRFLevelSetLogic.files.read import open_volume, read_volume
+from HMRFLevelSetLogic.files.read import load, open_volume, read_volume
 
 EVEN = [(0, 0, 2 * z) for z in range(len(RAMP))]
 
@@ -36,12 +36,50 @@ def test_each_slice_has_its_own_slope(tmp_path):
     np.testing.assert_allclose(read_volume(tmp_path)[0], RAMP * (1 + np.arange(5) / 2)[:, None, None])
 
 
-def test_compressed_slices(tmp_path):
-    for file in list(save_dicom(tmp_path, RAMP, EVEN).iterdir()):
+def compress(folder):
+    for file in list(folder.iterdir()):
         data = dcmread(file)
         data.compress(RLELossless)
         data.save_as(file)
-    np.testing.assert_array_equal(read_volume(tmp_path)[0], RAMP)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("shown", ["MONOCHROME1", "MONOCHROME2"])
+def test_values_are_slope_times_stored_plus_intercept_however_they_are_shown(tmp_path, shown, compressed):
+    tags = {"RescaleSlope": 2, "RescaleIntercept": -1024, "BitsStored": 12, "HighBit": 11}
+    save_dicom(tmp_path, RAMP - 9, EVEN, PhotometricInterpretation=shown, **tags)
+    if compressed:
+        compress(tmp_path)
+    np.testing.assert_array_equal(load(open_volume(tmp_path, threads=3)), 2 * (RAMP - 9) - 1024, strict=True)
+
+
+def test_other_scales_that_a_header_states(tmp_path):
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [200, 5, 16])
+    table.add_new("LUTData", "OW", (3 * np.arange(200, dtype="<u2")).tobytes())
+    mapping = Dataset()
+    mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept = 0.25, 7
+    for name, value, expected in [
+        ("ModalityLUTSequence", [table], 3 * np.clip(RAMP - 5, 0, 199)),
+        ("RealWorldValueMappingSequence", [mapping], RAMP / 4 + 7),
+        ("DoseGridScaling", 0.5, RAMP / 2),
+    ]:
+        np.testing.assert_array_equal(
+            read_volume(save_dicom(tmp_path / name, RAMP, EVEN, **{name: value}))[0], expected
+        )
+
+
+@pytest.mark.parametrize("size", [[0, 0], None])
+def test_a_broken_pixel_size_is_a_missing_one(tmp_path, size):
+    source = open_volume(save_dicom(tmp_path, RAMP, EVEN, PixelSpacing=size))
+    assert not source.has_spacing and source.grid.spacing == (2, 1, 1)
+
+
+@pytest.mark.parametrize(("frames", "cause"), [(30_000_000, "limit is 100,000"), (90_000, "pixels end before")])
+def test_a_file_that_declares_too_many_frames_is_refused_before_they_are_listed(tmp_path, monkeypatch, frames, cause):
+    monkeypatch.setattr(dicom_files, "_frame", None)
+    with pytest.raises(InputError, match=cause):
+        read_volume(save_dicom(tmp_path, RAMP[:1], EVEN[:1], NumberOfFrames=frames))
 
 
 @pytest.mark.parametrize("tilt", [0, 0.33, -0.33])
@@ -74,12 +112,16 @@ def test_a_lost_slice_is_flagged(tmp_path):
 
 @pytest.mark.parametrize("kept", [100, 140, 450, -500, -10])
 @pytest.mark.parametrize("name", ["IM1", "IM3"])
-def test_a_truncated_slice_is_refused(tmp_path, name, kept):
+def test_a_truncated_slice_is_named(tmp_path, name, kept):
     save_dicom(tmp_path, ball((5, 30, 30))[0], EVEN)
     (tmp_path / f"{name}.dcm").write_bytes((tmp_path / name).read_bytes()[:kept])
     (tmp_path / name).unlink()
-    with pytest.raises(InputError, match=name):
-        read_volume(tmp_path)
+    if name == "IM1" and kept > 0:  # nothing tells that it is a slice of this series, and it leaves no gap
+        (flag,) = open_volume(tmp_path).warnings
+        assert flag.code == "unreadable-files" and name in flag.message
+    else:
+        with pytest.raises(InputError, match=name):
+            read_volume(tmp_path)
 
 
 def test_several_series_are_listed_and_one_can_be_chosen(tmp_path):
@@ -97,18 +139,10 @@ def test_several_series_are_listed_and_one_can_be_chosen(tmp_path):
 
 def test_a_time_series_is_refused(tmp_path):
     with pytest.raises(InputError, match="fourth dimension with 2"):
-        read_volume(save_dicom(tmp_path, [*RAMP, *RAMP], EVEN * 2))
+        read_volume(save_dicom(tmp_path, [*RAMP, *RAMP + 1], EVEN * 2))
 
 
 def test_an_enhanced_multi_frame_file(tmp_path):
-    def group(**sequences):
-        data = Dataset()
-        for name, values in sequences.items():
-            item = Dataset()
-            item.update(values)
-            setattr(data, name, [item])
-        return data
-
     frames = [
         group(
             PlanePositionSequence={"ImagePositionPatient": [1, 2, 8 - 2 * z]},
@@ -135,18 +169,19 @@ def test_outputs_say_that_slices_were_resampled_and_name_no_patient(tmp_path):
     assert not any(b"Secret" in file.read_bytes() for file in (tmp_path / "out").iterdir())
 
 
-def test_two_threads_never_decode_at_once():
-    """The decoder can crash the process if they do."""
+def test_the_first_compressed_file_of_a_kind_is_decoded_alone_and_the_rest_side_by_side(monkeypatch):
+    """ITK sets itself up on first use, without a lock."""
     busy, seen = [], []
 
-    class Reader:
-        def Execute(self):
-            busy.append(self)
-            time.sleep(0.01)
-            seen.append(len(busy))
-            busy.remove(self)
-            return sitk.Image([2, 2], sitk.sitkUInt8)
+    def execute(*_, **__):
+        busy.append(None)
+        time.sleep(0.05)
+        seen.append(len(busy))
+        busy.pop()
+        return sitk.Image([2, 2], sitk.sitkUInt8)
 
+    monkeypatch.setattr(sitk.ImageFileReader, "Execute", execute)
+    kind = object()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(read_pixels, [Reader() for _ in range(4)]))
-    assert seen == [1] * 4
+        list(pool.map(lambda _: itk.read_dicom_pixels("a.dcm", kind), range(12)))
+    assert seen[0] == 1 and max(seen) > 1

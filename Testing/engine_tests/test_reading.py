@@ -157,7 +157,7 @@ def test_stacks_in_one_folder_are_not_mixed(tmp_path):
         save(tmp_path / "named" / f"projection{number}.tif", plane + 1)
         save(tmp_path / "named" / f"rec{number}.tif", plane)
         for channel in (0, 1):
-            save(tmp_path / "numbered" / f"z{number}_c{channel}.tif", plane)
+            save(tmp_path / "numbered" / f"z{number}_{channel}.tif", plane)
     with pytest.raises(InputError, match="--series"):
         read_volume(tmp_path / "named")
     assert_reads(tmp_path / "named", options=ReadOptions(series="rec"))
@@ -170,8 +170,11 @@ def test_stacks_in_one_folder_are_not_mixed(tmp_path):
     [
         ({"compression": "lzw", "resolution": (72, 72)}, None),
         ({"bigtiff": True, "byteorder": ">", "tile": (16, 16)}, None),
-        ({"imagej": True, "resolution": (0.05, 0.1), "metadata": {"unit": "um", "spacing": 40}}, (0.04, 0.01, 0.02)),
-        ({"imagej": True, "truncate": True}, None),
+        (
+            {"imagej": True, "resolution": (0.05, 0.1), "metadata": {"axes": "ZYX", "unit": "um", "spacing": 40}},
+            (0.04, 0.01, 0.02),
+        ),
+        ({"imagej": True, "truncate": True, "metadata": {"axes": "ZYX"}}, None),
         ({"truncate": True}, None),
         ({"ome": True, "metadata": {"axes": "ZYX"} | {f"PhysicalSize{axis}": 5 for axis in "XYZ"}}, (0.005,) * 3),
     ],
