@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..voxels.grid import Voxels
+from .coarse import sample_of
+
 
 class Intensities(NamedTuple):
     background: float  # the constant around the subject; NaN when there is none
@@ -24,6 +27,10 @@ class Intensities(NamedTuple):
         # Without air in view, the darkest voxel may be well above the level of no signal.
         dark = next((level for level in (background, 0) if 0 <= dark - level <= bright - dark), dark)
         return cls(float(background), float(dark), float(bright if bright > dark else dark + abs(dark) + 1))
+
+    @classmethod
+    def of_scan(cls, scan: Voxels) -> Intensities:
+        return cls.of(sample_of(scan, 64)[0])
 
     def present(self, values: np.ndarray) -> np.ndarray:
         return np.isfinite(values) & (values != self.background)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, segment
 from HMRFLevelSetLogic.anatomy.body import LUNG
-from HMRFLevelSetLogic.anatomy.brain import find_brain
+from HMRFLevelSetLogic.anatomy.brain.finding import find_brain
 from HMRFLevelSetLogic.anatomy.lungs import find_lungs
 
 from .cases import chest
@@ -36,7 +36,7 @@ def row(name, scan, spacing, preset, labels, reference):
     found = np.isin(segment(scan, spacing, settings=Settings.preset(preset)).labels, labels)
     dice = 2 * np.sum(found & reference) / (found.sum() + reference.sum())
     seconds, _ = timed(
-        lambda: find_lungs(scan, spacing) if preset == "ct-body" else find_brain(scan, spacing, preset[-2:]), 3
+        lambda: find_lungs(scan, spacing) if preset == "ct-body" else find_brain(scan, spacing, None), 3
     )
     return name, preset, f"{dice:.3f}", seconds, seconds / gaussian_pass(scan.astype(np.float32))
 

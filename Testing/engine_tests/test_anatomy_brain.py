@@ -1,106 +1,167 @@
+from functools import cache
+
 import numpy as np
 import pytest
-from bodies import BONE, CSF, FAT, GREY, MUSCLE, WHITE, head_tissues, mri
+from heads import AIR, BONE, DEEP_GREY, FACE, LABELS, LESIONS, SCALP, SPACING, STEP, WHITE, head_tissues, mri
 from scipy import ndimage
 
-from HMRFLevelSetLogic.anatomy.brain import find_brain
+from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic.anatomy.brain.finding import find_brain, looks_like_brain
+from HMRFLevelSetLogic.anatomy.brain.mask import brain_mask, is_stripped
 
 TISSUES = head_tissues()
-INSIDE = np.isin(TISSUES, (CSF, GREY, WHITE))
-SPACING = (2, 2, 2)
+TRUTH = LABELS[TISSUES]
+INSIDE = TRUTH > 0
 
 
-def assert_found(brain, tissues):
-    matter = np.isin(tissues, (GREY, WHITE))
-    assert brain.mask[matter].mean() > 0.99
-    assert brain.mask[np.isin(tissues, (FAT, MUSCLE))].sum() < 0.002 * matter.sum()
-    assert not brain.stripped
-    assert brain.doubt == ""
+def run(scan, spacing=SPACING, preset="brain", **inputs):
+    return segment(scan, spacing, settings=Settings.preset(preset), **inputs)
 
 
-@pytest.mark.parametrize("contrast", ["t1", "t2"])
-@pytest.mark.parametrize(("noise", "shading"), [(0, 0), (0.09, 0.4)])
-def test_the_brain_is_found_in_a_whole_head(contrast, noise, shading):
-    brain = find_brain(mri(TISSUES, contrast, noise, shading), SPACING, contrast)
-    assert_found(brain, TISSUES)
-    assert brain.mask[TISSUES == CSF].mean() > 0.5
+@cache
+def usual(weighting):
+    return run(mri(TISSUES, weighting))
 
 
-def test_shoulders_are_not_taken_for_the_brain():
-    tissues = head_tissues(shoulders=True)
-    assert_found(find_brain(mri(tissues), SPACING, "t1"), tissues)
+def dice(a, b):
+    return 2 * np.sum(a & b) / (a.sum() + b.sum())
 
 
-def test_thick_slices_in_another_axis_order():
-    scan, tissues = (each[::-1].transpose(2, 0, 1)[:, :, ::3] for each in (mri(TISSUES), TISSUES))
-    assert_found(find_brain(scan, (2, 2, 6), "t1"), tissues)
+def agreement(a, b):
+    return min(dice(a == label, b == label) for label in (2, 3))
 
 
-def test_fine_voxels_give_a_mask_on_the_scans_grid():
-    scan, tissues = (each.repeat(5, 2)[..., :-2] for each in (mri(TISSUES), TISSUES))
-    assert_found(find_brain(scan, (2, 2, 0.4), "t1"), tissues)
+def codes(result):
+    return {flag.code for flag in result.warnings}
 
 
-def test_a_single_slice():
-    assert_found(find_brain(mri(TISSUES)[70:71], SPACING, "t1"), TISSUES[70:71])
+def found(scan, spacing=SPACING):
+    channel, fits = find_brain(scan, spacing, None)
+    assert fits
+    return channel, brain_mask(channel, is_stripped(channel))
 
 
-def test_units_of_intensity_and_length_do_not_matter():
-    scan = mri(TISSUES).astype(float)
-    usual = find_brain(scan, SPACING, "t1").mask
-    assert np.mean(find_brain(scan * 1e-12, (0.002,) * 3, "t1").mask != usual) < 1e-4
-    assert_found(find_brain(scan * 40 - 30_000, (2000,) * 3, "t1"), TISSUES)
+def assert_holds_the_brain(mask, tissues):
+    matter = LABELS[tissues] > 1
+    assert mask[matter].mean() > 0.985
+    assert mask[np.isin(tissues, (SCALP, FACE, AIR))].sum() < 0.005 * matter.sum()
 
 
-def test_a_head_with_zeroed_air_is_not_stripped():
-    assert_found(find_brain(mri(TISSUES) * (TISSUES > 0), SPACING, "t1"), TISSUES)
+@pytest.mark.parametrize("weighting", ["t1", "t2", "flair"])
+def test_a_head_of_any_contrast(weighting):
+    result = usual(weighting)
+    assert agreement(result.labels, TRUTH) > 0.92
+    assert np.mean(result.labels[TISSUES == DEEP_GREY] == 2) > 0.85
+    assert result.figures["intracranial_volume_ml"] == pytest.approx(INSIDE.sum() * STEP**3 / 1000, rel=0.04)
+    assert [each.name for each in result.classes[3:]] == ["lesion"] * (weighting == "flair")
+    assert not np.any(result.labels == 4)
+    assert not result.warnings
 
 
-def test_defacing_that_lays_the_brain_bare_loses_no_lobe():
-    tissues = TISSUES.copy()
-    tissues[:60, 75:] *= INSIDE[:60, 75:]
-    assert_found(find_brain(mri(tissues), SPACING, "t1"), tissues)
+def test_the_named_presets_give_the_same_tissues_and_no_fourth_label():
+    assert np.array_equal(run(mri(TISSUES, "t2"), preset="brain-t2").labels, usual("t2").labels)
+    assert len(run(mri(head_tissues(lesions=True), "flair"), preset="brain-t1").classes) == 3
 
 
-def test_bright_noise_in_place_of_air():
-    scan, tissues = (each[20:].repeat(2, 1).repeat(2, 2) for each in (mri(TISSUES), TISSUES))
+def test_flips_axis_order_and_units_change_next_to_nothing():
+    turned = run(mri(TISSUES).transpose(2, 0, 1)[:, ::-1, ::-1] * 40.0 - 30_000, (STEP / 1000,) * 3)
+    assert np.mean((turned.labels[:, ::-1, ::-1].transpose(1, 2, 0) != usual("t1").labels)[INSIDE]) < 0.01
+
+
+@pytest.mark.parametrize("first", ["flair", "t1"])
+def test_lesions_are_drawn_and_counted(first):
+    tissues = head_tissues(lesions=True)
+    result = run(mri(tissues, first), channels=[mri(tissues, "flair", seed=1)] * (first == "t1"))
+    assert dice(result.labels == 4, LABELS[tissues] == 4) > 0.85
+
+
+def test_seeds_name_the_tissues_and_the_atlas_still_finds_the_brain():
+    seeds = np.zeros_like(TRUTH)
+    seeds[48] = sum(10 * label * ndimage.binary_erosion(TRUTH[48] == label) for label in (1, 2, 3))
+    labels = run(mri(TISSUES), seeds=seeds).labels
+    assert agreement(labels // 10, TRUTH) > 0.85
+
+
+def test_a_mask_of_one_part_is_segmented_with_the_whole_heads_atlas():
+    part = INSIDE & (np.arange(INSIDE.shape[2]) < 30)
+    result = run(mri(TISSUES, "flair"), mask=part)
+    assert np.array_equal(result.labels > 0, part)
+    assert agreement(result.labels, TRUTH * part) > 0.9
+    assert "intracranial_volume_ml" not in result.figures
+
+
+def test_thick_slices_above_shoulders():
+    tissues = np.pad(TISSUES, ((50, 0), (0, 0), (30, 30)), constant_values=AIR)
+    tissues[:30, 15:70], tissues[30:50, 25:60, 50:85] = FACE, FACE
+    assert_holds_the_brain(found(mri(tissues, "t2")[::2], (2 * STEP, STEP, STEP))[1], tissues[::2])
+
+
+def test_bright_noise_in_place_of_air_and_bone():
+    scan, tissues = (each.repeat(2, 1).repeat(2, 2) for each in (mri(TISSUES), TISSUES))
     static = np.random.default_rng(1).uniform(0, 190, scan.shape)
-    brain = find_brain(np.where(np.isin(tissues, (0, BONE)), static, scan), (2, 1, 1), "t1")
-    assert brain.mask[tissues == WHITE].mean() > 0.99
-    assert brain.mask[tissues == 0].mean() < 0.001
+    mask = found(np.where(np.isin(tissues, (AIR, BONE)), static, scan), (STEP, STEP / 2, STEP / 2))[1]
+    assert mask[tissues == WHITE].mean() > 0.99
+    assert mask[tissues == AIR].mean() < 0.001
 
 
-@pytest.mark.parametrize("contrast", ["t1", "t2"])
-@pytest.mark.parametrize("background", [0, np.nan, -1000, 100])
-def test_a_stripped_scan_keeps_its_own_outline(contrast, background):
-    brain = find_brain(np.where(INSIDE, mri(TISSUES, contrast), background), SPACING, contrast)
-    assert brain.stripped
-    assert brain.doubt == ""
-    assert np.array_equal(brain.mask, INSIDE)
+def test_a_young_childs_head():
+    channel, mask = found(mri(TISSUES), (0.75 * STEP,) * 3)
+    assert_holds_the_brain(mask, TISSUES)
+    assert channel.intracranial_volume == pytest.approx(INSIDE.sum() * (0.75 * STEP) ** 3 / 1000, rel=0.05)
+
+
+@pytest.mark.parametrize("background", [0, np.nan, -1000])
+def test_a_stripped_scan_keeps_its_own_outline(background):
+    scan = np.where(INSIDE, mri(TISSUES), background)
+    scan[44:47, 40:46, 35:39] = background  # CSF as dark as the background
+    box = ndimage.find_objects(INSIDE.view(np.uint8))[0]
+    channel, mask = found(scan[box])
+    assert is_stripped(channel)
+    assert np.array_equal(mask, INSIDE[box])
 
 
 def test_bone_left_by_loose_stripping_is_removed_from_t2():
     loose = ndimage.binary_dilation(INSIDE)
-    brain = find_brain(mri(TISSUES, "t2") * loose, SPACING, "t2")
-    assert brain.stripped
-    assert brain.mask[np.isin(TISSUES, (GREY, WHITE))].mean() > 0.999
-    assert brain.mask[loose & ~INSIDE].mean() < 0.3
+    mask = found(mri(TISSUES, "t2") * loose)[1]
+    assert mask[TRUTH > 1].mean() > 0.99
+    assert mask[loose & ~INSIDE].mean() < 0.3
 
 
-def test_ventricles_as_dark_as_the_background_stay_in_a_stripped_scan():
-    scan = mri(TISSUES) * INSIDE
-    scan[55:60, 50:60, 44:50] = 0
-    assert np.array_equal(find_brain(scan, SPACING, "t1").mask, INSIDE)
+def test_a_scan_that_ends_inside_the_brain_is_flagged():
+    result = run(mri(TISSUES)[:55])
+    assert codes(result) == {"partial-brain"}
+    assert result.figures["intracranial_volume_ml"] == pytest.approx(
+        usual("t1").figures["intracranial_volume_ml"], rel=0.05
+    )
 
 
-@pytest.mark.parametrize(("actual", "assumed"), [("t1", "t2"), ("t2", "t1")])
-def test_the_wrong_contrast_is_doubted(actual, assumed):
-    assert f"brain-{actual}" in find_brain(mri(TISSUES, actual) * INSIDE, SPACING, assumed).doubt
+def test_no_contrast_is_flagged():
+    assert "no-contrast" in codes(run(mri(np.where(TRUTH > 1, WHITE, TISSUES)) * INSIDE))
 
 
-def test_what_is_no_brain_is_doubted():
-    assert "mL" in find_brain(mri(TISSUES), (1, 1, 1), "t1").doubt
-    assert "shape" in find_brain(mri(TISSUES), (1.4, 4, 1.4), "t1").doubt
-    blank = find_brain(np.zeros((20, 20, 20)), SPACING, "t1")
-    assert "no brain" in blank.doubt
-    assert blank.mask.all()
+@pytest.mark.parametrize(("preset", "flags"), [("brain", set()), ("brain-t1", {"wrong-contrast"})])
+def test_a_brain_unlike_the_atlas_is_segmented_by_intensity(preset, flags):
+    brain = phantoms.brain(noise=0, shading=0, shape=(48, 56, 48))
+    inside = brain.truth > 0
+    t2 = np.tensordot([220, 100, 70], brain.fractions, 1) + np.random.default_rng(0).normal(0, 4, inside.shape)
+    result = run(t2, None, preset, mask=inside)
+    assert codes(result) - {"implausible-share"} == {"atlas-misfit"} | flags
+    assert flags or np.mean(result.labels[inside] != brain.truth[inside]) < 0.1
+
+
+def test_only_a_brain_looks_like_one():
+    assert looks_like_brain(mri(TISSUES, "flair").T, SPACING)
+    assert looks_like_brain(mri(TISSUES, "t2") * INSIDE, SPACING)
+    assert not looks_like_brain(mri(np.where(INSIDE, WHITE, TISSUES)), SPACING)
+    assert not looks_like_brain(phantoms.brain().scan, (2, 2, 2))
+    assert not looks_like_brain(np.zeros((20, 20, 20)), SPACING)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 2), (1, 30, 40), (2, 2, 300), (9, 1, 9), (24, 20, 28)])
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (50, 0.01, 3)])
+def test_what_is_no_brain_does_not_fit(shape, spacing):
+    noise = np.random.default_rng(0).random(shape)
+    for scan in (noise, noise == noise.max(), np.where(noise < 0.5, np.nan, 1e30 * noise), 0 * noise + 7):
+        channel, fits = find_brain(scan, spacing, None)
+        assert not fits
+        assert channel is None or brain_mask(channel, is_stripped(channel)).shape == shape

@@ -1,0 +1,61 @@
+"""White-matter lesions: what a FLAIR shows brighter than any healthy cortex, where the atlas expects white matter."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from ...result import Result
+from ...voxels.grid import EVERYWHERE
+from ..atlas.maps import F, Tissue
+from ..record import Layer
+from ..sampling import Interpolated, Sampled, region_of, steps_of
+from .channel import Channel, surest
+
+LESION = 4
+# In deviations of the cortex above its level: in sure white matter, and where the atlas expects none.
+_EDGE, _CORE = (1.5, 3.5), (3.0, 7.0)
+_LEAST_WHITE = 0.1
+_SMALLEST_CORE = 3.0  # cubic millimetres
+_SMOOTHING = 0.5  # millimetres
+_CONTRAST = 6.0  # deviations between healthy white matter and a usual lesion
+_NOISE = 0.05  # of that contrast; low, since smoothing would erase the smallest lesions
+_TOUCHING = np.ones((3, 3, 3), bool)
+
+
+def lesion_layer(flair: Channel) -> Layer:
+    """The pieces above the edge's threshold that hold a core."""
+    fit, cortex, step = flair.fit, flair.levels.cortex, steps_of(flair.voxels)
+    healthy = flair.flat[surest(fit, Tissue.CORTEX)]
+    # From the bright side alone: the dark one holds mixtures with CSF.
+    deviation = max(
+        float(np.quantile(healthy[healthy >= min(cortex, healthy.max())], 0.683)) - cortex, 0.02 * cortex, 1e-6
+    )
+    share = Sampled(fit.on_grid(fit.shares[:, Tissue.WHITE]), fit.image.axes)
+    region = region_of(Sampled(share.values > _LEAST_WHITE, share.axes), flair.voxels, 2)
+    white = Interpolated(share, flair.voxels)[region]
+    excess = (flair.flat_in(region) - F(cortex)) / F(deviation) - (F(_EDGE[1]) + F(_EDGE[0] - _EDGE[1]) * white)
+    smooth = ndimage.gaussian_filter(excess, _SMOOTHING / step, truncate=2.5)
+
+    pieces, count = ndimage.label((smooth > 0) & (white > _LEAST_WHITE))
+    held = np.nonzero(pieces)
+    core = smooth[held] > np.interp(white[held], (0, 1), np.subtract(_CORE, _EDGE)[::-1])
+    kept = np.bincount(pieces[held], core, count + 1) * step.prod() >= _SMALLEST_CORE
+    start = np.zeros(flair.scan.shape, bool)
+    start[region][held] = kept[pieces[held]]
+
+    position = np.zeros(flair.scan.shape, F)
+    position[region] = np.clip(excess / F(_CONTRAST) + F(0.5), 0, 1)
+    return Layer(LESION, position, start, noise=_NOISE)
+
+
+def lesion_figures(result: Result) -> dict[str, float]:
+    """Voxels that share a face, an edge or a corner are one lesion."""
+    if not (
+        lesion := next(
+            (each for each in result.classes if each.label == LESION and result.settings.anatomy == "brain"), None
+        )
+    ):
+        return {}
+    count = ndimage.label(result.labels_in(EVERYWHERE) == LESION, _TOUCHING)[1]
+    return {"lesion_count": count, "lesion_volume_ml": lesion.voxels * result.grid.voxel_volume / 1000}

@@ -1,0 +1,77 @@
+"""What the engine needs to tell CSF, grey and white matter apart."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...voxels.grid import EVERYWHERE, Voxels
+from ..atlas.fit import Fit
+from ..atlas.maps import F, Tissue
+from ..record import Component, Guidance
+from ..sampling import Interpolated, Sampled, region_of
+from .channel import Channel
+
+CSF, GREY, WHITE = 1, 2, 3
+_DARKEST_FIRST = {"t1": (CSF, GREY, WHITE), "t2": (WHITE, GREY, CSF), "flair": (CSF, WHITE, GREY)}
+# Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
+# and unbounded, its class settles on mixed voxels and takes the cortex with it.
+_RANKS = {"t1": ((0, 0.03), (0.15, 0.65), (0.7, 1)), "t2": ((0.12, 0.35), (0.45, 0.75), (0.975, 1))}
+_ANYWHERE = 0.02  # added to each prior: ventricles and sulci differ more between people than the atlas bends
+_GREY_OVER_WHITE = 1.5  # how much more the tissues vary than the surest white matter does
+_MOST_SPREAD = 0.8  # with more, the labels would be the atlas's and not the scan's
+_PLAINLY_GREY = 0.2  # of the way from cortex to white matter
+_NUCLEUS_EDGE = (0.3, 0.8)  # the atlas's blur would otherwise reach into the internal capsule
+
+
+def by_brightness(weighting: str) -> Guidance:
+    """For classes that the user has defined.
+
+    Between CSF and white matter there mostly is grey matter, even where it is thin. Only in a FLAIR is the middle
+    class, there white matter, a false rim round the cortex.
+    """
+    return Guidance(order=_DARKEST_FIRST[weighting], false_rims=weighting == "flair")
+
+
+def by_intensities_alone(weighting: str) -> Guidance:
+    return replace(by_brightness(weighting), ranks=_RANKS[weighting])
+
+
+def by_atlas(channels: list[Channel]) -> Guidance:
+    first = channels[0]
+    levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
+    priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first.fit)]
+    return Guidance(
+        channels=tuple(map(_with_nuclei_as_cortex, channels)),
+        components=tuple(map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors)),
+        false_rims=first.levels.weighting == "flair",
+    )
+
+
+def _priors(fit: Fit) -> list[np.ndarray]:
+    """Whatever in the mask is not grey or white matter is CSF."""
+    grey = fit.on_grid(fit.shares[:, Tissue.CORTEX] + fit.shares[:, Tissue.DEEP_GREY])
+    white = fit.on_grid(fit.shares[:, Tissue.WHITE])
+    return [each + F(_ANYWHERE) for each in (np.maximum(1 - grey - white, 0), grey, white)]
+
+
+def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
+    """The scan with the deep nuclei scaled towards the cortex's level.
+
+    Their myelin and iron make them look like white matter. A class of their own would have too little contrast with
+    it to draw a boundary, and left as they are, they would pass for shading.
+    """
+    fit, levels, dark = channel.fit, channel.levels, channel.intensities.dark
+    wanted = levels.cortex + _PLAINLY_GREY * (levels.white - levels.cortex)
+    if (levels.deep_grey - wanted) * (levels.white - levels.cortex) <= 0 or min(wanted, levels.deep_grey) <= 0:
+        return channel.scan
+    share = fit.on_grid(np.interp(fit.shares[:, Tissue.DEEP_GREY], _NUCLEUS_EDGE, (0, 1)).astype(F))
+    region = region_of(Sampled(share > 0, fit.image.axes), channel.voxels, 2)
+    factors = F(wanted / levels.deep_grey) ** Interpolated(Sampled(share, fit.image.axes), channel.voxels)[region]
+    scan = np.array(channel.scan[EVERYWHERE])
+    scaled = dark + (scan[region].astype(float) - dark) * factors
+    if scan.dtype.kind in "iu":
+        scaled = np.clip(np.rint(scaled), np.iinfo(scan.dtype).min, np.iinfo(scan.dtype).max)
+    scan[region] = scaled
+    return scan
