@@ -128,7 +128,8 @@ def grid_of_matrix(shape: tuple[int, ...], index_to_lps: np.ndarray) -> tuple[Gr
     axes, origin = index_to_lps[:3, :3].copy(), np.nan_to_num(index_to_lps[:3, 3], posinf=0, neginf=0)
     spacing = np.linalg.norm(axes, axis=0)
     valid = np.isfinite(spacing) & (spacing > 0)
-    spacing[~valid] = spacing[valid][0] if valid.any() else 1
+    lone = np.equal(shape[::-1], 1)  # the one slice of a picture needs no thickness
+    spacing[~valid] = np.where(lone, 1, spacing[valid][0] if valid.any() else 1)[~valid]
     axes /= spacing
     if valid.sum() == 2:
         missing = valid.argmin()
@@ -136,5 +137,4 @@ def grid_of_matrix(shape: tuple[int, ...], index_to_lps: np.ndarray) -> tuple[Gr
     spanned = spans_space(axes)
     direction = (axes if spanned else np.eye(3)).ravel() + 0.0  # adding zero clears -0.0
     grid = Grid(shape, tuple(spacing[::-1].tolist()), tuple((origin + 0.0).tolist()), tuple(direction.tolist()))
-    # The one slice of a picture needs no thickness.
-    return grid, bool((valid | np.equal(shape[::-1], 1)).all() and spanned)
+    return grid, bool((valid | lone).all() and spanned)

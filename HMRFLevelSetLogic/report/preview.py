@@ -1,246 +1,205 @@
-"""Pictures of a result: three planes with outlines, and labellings side by side."""
+"""Pictures of a result: slices filled with their classes beside the plain scan, labellings compared, and the field."""
 
 from __future__ import annotations
 
-import io
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
-from ..voxels import slabs
+from ..files.placing import upright
 from ..voxels.grid import Grid, Region
+from ..voxels.slabs import Computed
+from .sheet import COLORS, GREYS, Panel, sheet_png
 
 if TYPE_CHECKING:
     from ..result import Result, TissueClass
 
-_SIDE = 400  # pixels along the scan's longest side
-_GAP = 10
-_LINE = 22
-_BACKGROUND, _INK = (18, 18, 20), (232, 232, 232)
+Read = Callable[[Region], np.ndarray]
+_WIDTH, _LONE_WIDTH = 256, 400  # pixels across one of many panels, and one of a few
+_TALLEST = 1.5  # a panel's height, over its width
+_SHARES = (1 / 6, 1 / 2, 5 / 6)  # of the object lie before each of the slices along an axis
+_SURVEY = 48  # samples along each axis, in which the object is sought
 _CT_WINDOW = (-400.0, 700.0)  # Hounsfield units; it keeps fat, soft tissue and bone apart
-_TINT = 0.16
-_TOWARDS = ("RL", "AP", "IS")  # the letters at the low and the high end of each LPS axis
+_OPACITY = 0.6
+_HEADROOM = 1.15  # of the window, so that the brightest class is not burnt out
+# For the planes across z, y and x of an upright volume: the name, the directions at the top and at the left, and
+# whether the rows are flipped to put the head at the top.
+_VIEWS = (("Axial", "AR", 1), ("Coronal", "SR", -1), ("Sagittal", "SA", -1))
+_FIELD_COLORS = ((0.13, 0.4, 0.75), (0.96, 0.96, 0.96), (0.78, 0.15, 0.15))
 
 
 class Plane(NamedTuple):
-    """One slice of the grid, and how to turn it for display."""
+    """One slice, as a radiologist would hang it."""
 
-    regions: list[Region]  # a slab at a time, since a volume on disk may be read in whole slices
-    axes: tuple[int, int, int]  # the array's axes in the order: through the plane, downwards, rightwards
-    steps: tuple[int, int]  # -1 flips the rows or the columns
+    grid: Grid
+    axis: int  # of the upright volume
+    region: Region  # of the same; it skips voxels that the picture has no room for, so that any size is quick
     size: tuple[int, int]  # pixels across and down
     caption: str
-    letters: str  # the anatomical directions at the top and at the left, where the grid tells them
+    letters: str
 
-    def cut(self, read: Callable[[Region], np.ndarray]) -> np.ndarray:
-        values = np.concatenate([read(region).copy() for region in self.regions])
-        return values.transpose(self.axes)[0, :: self.steps[0], :: self.steps[1]]
+    def cut(self, read: Read) -> np.ndarray:
+        values = upright(Computed(self.grid.shape, read), self.grid)[0][self.region]
+        return values.squeeze(self.axis)[:: _VIEWS[self.axis][2]]
 
-    def enlarged(self, values: np.ndarray, smooth: bool = True) -> np.ndarray:
+    def resized(self, values: np.ndarray, smooth: bool = True) -> np.ndarray:
         resampling = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-        return np.asarray(Image.fromarray(np.ascontiguousarray(values)).resize(self.size, resampling))
+        return np.asarray(Image.fromarray(np.ascontiguousarray(values, np.uint8)).resize(self.size, resampling))
 
 
 def preview_png(result: Result) -> bytes:
-    """Three planes of the scan with each class's outline, and a legend. A picture has one plane."""
-    planes = _planes(result)
-    scans = [plane.cut(result.scan_in) for plane in planes]
-    labels = [plane.cut(result.labels_in) for plane in planes]
-    window = _CT_WINDOW if result.settings.anatomy == "ct-body" else _window(scans, labels)
-    panels = []
-    for plane, scan, classes in zip(planes, scans, labels, strict=True):
-        pixels = _outlined(_grey(plane, scan, window), _fine_labels(result, plane, classes), result.classes)
-        panels.append((plane.caption, _lettered(pixels, plane.letters)))
-    return _sheet_png(panels, [(_legend_entry(each), each.color) for each in result.classes])
+    """Three slices along each axis, each plain and filled with its classes, and a legend. A picture has one slice."""
+    rows = _planes(result, _SHARES, _WIDTH * (len(_SHARES) if 1 in result.grid.shape else 1))
+    scans = [[plane.cut(result.scan_in) for plane in row] for row in rows]
+    labels = [[plane.cut(result.labels_in) for plane in row] for row in rows]
+    window = _window(result, sum(scans, []), sum(labels, []))
+    fills, colors, solid = _fills(result.classes)
+    panels: list[list[Panel]] = []
+    for row in zip(rows, scans, labels, strict=True):
+        panels.append([])
+        for plane, scan, classes in zip(*row, strict=True):
+            grey = _grey(plane, scan, window)
+            filled = fills[_fine_labels(result, plane, classes), grey]
+            panels[-1] += [Panel(plane.caption, grey, plane.letters), Panel("", filled)]
+    legend = [(_legend_name(each), int(solid[each.label])) for each in result.classes]
+    codes = ", ".join(dict.fromkeys(flag.code for flag in result.warnings))
+    return sheet_png(panels, colors, legend, codes and f"Warnings: {codes}")
 
 
 def comparison_png(result: Result, labellings: Mapping[str, np.ndarray]) -> bytes:
     """One plane of the scan, then the same plane of each labelling in the classes' colours, under its caption."""
-    plane = _planes(result)[0]
-    scan = plane.cut(result.scan_in)
-    panels = [("Scan", _grey(plane, scan, _window([scan], [plane.cut(result.labels_in)])))]
+    plane = _planes(result, [1 / 2], _LONE_WIDTH)[0][0]
+    scan, (_, colors, solid) = plane.cut(result.scan_in), _fills(result.classes)
+    panels = [Panel("Scan", _grey(plane, scan, _window(result, [scan], [plane.cut(result.labels_in)])))]
     for caption, volume in labellings.items():
-        labels = plane.cut(np.reshape(volume, result.grid.shape).__getitem__).astype(np.uint8)
-        panels.append((caption, _palette(result.classes)[plane.enlarged(labels, smooth=False)]))
-    return _sheet_png(panels)
+        labels = plane.cut(np.reshape(volume, result.grid.shape).__getitem__)
+        panels.append(Panel(caption, solid[plane.resized(labels, smooth=False)]))
+    return sheet_png([panels], colors)
 
 
-def field_png(result: Result, field: Callable[[Region], np.ndarray]) -> bytes:
-    """The bias field on the preview's planes: blue where it darkens the scan, red where it brightens it."""
-    planes = _planes(result)
+def field_png(result: Result, field: Read) -> bytes:
+    """The bias field on the preview's middle planes: blue where it darkens the scan, red where it brightens it."""
+    planes = [row[0] for row in _planes(result, [1 / 2], _LONE_WIDTH)]
     neutral = 0 if result.settings.bias == "additive" else 1
-    offsets = [plane.cut(field) - np.float32(neutral) for plane in planes]
+    offsets = [plane.cut(_without_steps(field, result.grid.shape)) - np.float32(neutral) for plane in planes]
     inside = [plane.cut(result.labels_in) > 0 for plane in planes]
     reach = max(float(np.abs(each[where]).max(initial=0.01)) for each, where in zip(offsets, inside, strict=True))
-    stops, colors = (-reach, 0, reach), ((0.13, 0.4, 0.75), (0.96, 0.96, 0.96), (0.78, 0.15, 0.15))
-    ramp = np.column_stack([np.interp(range(256), (0, 127.5, 255), part) for part in np.transpose(colors)])
+    stops, indices = (-reach, 0, reach), (GREYS, GREYS + COLORS // 2, 255)
+    ramp = np.column_stack([np.interp(range(GREYS, 256), indices, part) for part in np.transpose(_FIELD_COLORS)])
     panels = []
     for plane, offset, where in zip(planes, offsets, inside, strict=True):
-        shade = np.interp(np.where(where, offset, 0), (-reach, reach), (0, 255)).astype(np.uint8)
-        pixels = (255 * ramp).astype(np.uint8)[plane.enlarged(shade)]
-        pixels[~plane.enlarged(where, smooth=False)] = 0
-        panels.append((plane.caption, pixels))
-    return _sheet_png(panels, [(f"{neutral + stop:.3g}", color) for stop, color in zip(stops, colors, strict=True)])
+        shade = plane.resized(np.interp(np.where(where, offset, 0), stops, indices))
+        panels.append(Panel(plane.caption, np.where(plane.resized(where, smooth=False), shade, 0)))
+    return sheet_png([panels], ramp, [(f"{neutral + stop:.3g}", at) for stop, at in zip(stops, indices, strict=True)])
 
 
-def _planes(result: Result) -> list[Plane]:
-    """Axial, coronal and sagittal planes through the middle of the object, as a radiologist would hang them."""
-    grid = result.grid
-    # For L, P and S in turn: the array's axis that runs most nearly along it, and whether it runs backwards.
-    cosines = np.reshape(grid.direction, (3, 3))[:, ::-1]
-    left = np.abs(cosines)
-    axis_of, sign_of = [0] * 3, [1] * 3
-    for _ in range(3):
-        world, axis = divmod(int(left.argmax()), 3)
-        axis_of[world], sign_of[world] = axis, 1 if cosines[world, axis] > 0 else -1
-        left[world, :] = left[:, axis] = -1
+def _without_steps(read: Read, shape: tuple[int, ...]) -> Read:
+    """For what is computed on whole boxes only. It is asked for one slice's part at a time."""
 
-    placed = (grid.origin, grid.direction) != (Grid.origin, Grid.direction)
-    extents = np.multiply(grid.shape, grid.spacing)
-    scale = _SIDE / max(extent for extent, n in zip(extents, grid.shape, strict=True) if n > 1)
-    centre = _centre(result)
-    thickness = max(2, slabs.SLAB_VOXELS // (grid.shape[1] * grid.shape[2]))
-    runs = [slice(z, z + thickness) for z in range(0, grid.shape[0], thickness)]
-    planes = []
-    for name, through, down, right in (("Axial", 2, 1, 0), ("Coronal", 1, 2, 0), ("Sagittal", 0, 2, 1)):
-        axes = axis_of[through], axis_of[down], axis_of[right]
-        if grid.shape.count(1) and grid.shape[axes[0]] > 1:
+    def stepped(region: Region) -> np.ndarray:
+        depths, (rows, columns) = range(shape[0])[region[0]], region[1:]
+        box = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        return np.stack([read((slice(z, z + 1), *box))[0, :: rows.step, :: columns.step].copy() for z in depths])
+
+    return stepped
+
+
+def _planes(result: Result, shares: Sequence[float], width: int) -> list[list[Plane]]:
+    """For each axis, the slices that have these shares of the object before them."""
+    labels, grid = upright(Computed(result.grid.shape, result.labels_in), result.grid)
+    to_stored = np.linalg.solve(result.grid.index_to_lps, grid.index_to_lps).round().astype(int)[2::-1]
+    placed = (result.grid.origin, result.grid.direction) != (Grid.origin, Grid.direction)
+    rows = []
+    for axis, indices in enumerate(_indices(labels.__getitem__, grid.shape, shares)):
+        if 1 in grid.shape and axis != grid.shape.index(1):
             continue
-        index = centre[axes[0]]
-        depths, rows, columns = (slice(index, index + 1) if axis == axes[0] else slice(None) for axis in range(3))
-        where = f"{'zyx'[axes[0]]} = {index}" if grid.shape[axes[0]] > 1 else ""
-        planes.append(
-            Plane(
-                [(z, rows, columns) for z in (runs if axes[0] else [depths])],
-                axes,
-                (-sign_of[down] if down == 2 else sign_of[down], sign_of[right]),
-                (max(1, round(extents[axes[2]] * scale)), max(1, round(extents[axes[1]] * scale))),
-                f"{name}  {where}" if placed else where,
-                _TOWARDS[down][down == 2] + _TOWARDS[right][0] if placed else "",
+        down, across = np.delete(np.multiply(grid.shape, grid.spacing), axis)
+        scale = width / max(across, down / _TALLEST)
+        size = max(1, round(across * scale)), max(1, round(down * scale))
+        steps = [max(1, n // pixels) for n, pixels in zip(np.delete(grid.shape, axis), size[::-1], strict=True)]
+        within = [slice(step // 2, None, step) for step in map(int, steps)]
+        name, letters, _ = _VIEWS[axis]
+        stored = int(abs(to_stored[:, 2 - axis]).argmax())
+        row = []
+        for index in indices:
+            number = to_stored[stored, 2 - axis] * index + to_stored[stored, 3]
+            where = f"{'zyx'[stored]} = {number}" if grid.shape[axis] > 1 else ""
+            region = (*within[:axis], slice(index, index + 1), *within[axis:])
+            row.append(
+                Plane(result.grid, axis, region, size, f"{name}  {where}" if placed else where, letters * placed)
             )
-        )
-    return planes
+        rows.append(row)
+    return rows
 
 
-def _centre(result: Result) -> list[int]:
-    """Where the object is, judged on a few slices: the segmented voxels, less the class that fills the corners."""
-    depth, height, width = result.grid.shape
-    step = max(1, max(height, width) // 128)
-    # Slices without a boundary cannot show the object, so look ever closer until some have one.
-    for stride in (max(1, depth // 16), max(1, depth // 128), 1):
-        slices = range(stride // 2, depth, stride)
-        labels = np.stack([result.labels_in(np.s_[z : z + 1, :, :])[0, ::step, ::step].copy() for z in slices])
-        background = np.bincount(labels[:, [0, 0, -1, -1], [0, -1, 0, -1]].ravel()).argmax()
-        found = (labels != background) & (labels > 0)
-        if found.any():
-            counts = (np.cumsum(found.sum(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-            z, y, x = (int(np.searchsorted(count, count[-1] / 2)) for count in counts)
-            return [slices[z], y * step, x * step]
-    return [n // 2 for n in result.grid.shape]
+def _indices(labels: Read, shape: tuple[int, ...], shares: Sequence[float]) -> list[list[int]]:
+    """The object is what is segmented, less the class that fills the corners. Without one, it is the whole scan."""
+    steps = [-(-size // _SURVEY) for size in shape]
+    sample = labels(tuple(slice(step // 2, None, step) for step in steps))
+    background = np.bincount(sample[:, [0, 0, -1, -1], [0, -1, 0, -1]].ravel()).argmax()
+    found = (sample != background) & (sample > 0)
+    found |= not found.any()
+    counts = (np.cumsum(found.sum(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return [
+        sorted({step // 2 + step * int(np.searchsorted(count, share * count[-1])) for share in shares})
+        for count, step in zip(counts, steps, strict=True)
+    ]
 
 
-def _window(scans: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> tuple[float, float]:
-    values = np.concatenate([scan[classes > 0] for scan, classes in zip(scans, labels, strict=True)])
-    values = values[:: 1 + len(values) // 50_000].astype(float)
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return 0.0, 1.0
-    low, high = np.quantile(values, (0.005, 0.995))
+def _window(result: Result, scans: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> tuple[float, float]:
+    """It reaches below the classes, since what they missed must show, but not down to the padding."""
+    if result.settings.anatomy == "ct-body":
+        return _CT_WINDOW
+    values, classes = (np.concatenate([each.ravel()[::7] for each in planes]) for planes in (scans, labels))
+    inside = values[np.isfinite(values) & (classes > 0)].astype(float)
+    values = values[np.isfinite(values)].astype(float)
+    if not len(inside):
+        inside = values if len(values) else np.zeros(1)
+    low, high = np.quantile(inside, (0.005, 0.995))
+    if len(above_padding := values[values > values.min(initial=np.inf)]):
+        low = min(low, np.quantile(above_padding, 0.02))
     if high == low:
-        low, high = values.min(), values.max()
-    return float(low), float(low + 1.25 * (high - low or 1))  # the headroom lets pale outlines show on bright tissue
+        low, high = values.min(initial=low), values.max(initial=high)
+    return float(low), float(low + _HEADROOM * (high - low or 1))
 
 
 def _grey(plane: Plane, scan: np.ndarray, window: tuple[float, float]) -> np.ndarray:
     low, high = window
-    shade = np.nan_to_num((scan.clip(low, high).astype(float) - low) * (255 / (high - low)))
-    return np.repeat(plane.enlarged(shade.clip(0, 255).astype(np.uint8))[..., None], 3, axis=2)
+    shade = np.nan_to_num((scan.astype(float).clip(low, high) - low) * (255 / (high - low)))
+    return plane.resized(shade) // (256 // GREYS)
 
 
 def _fine_labels(result: Result, plane: Plane, labels: np.ndarray) -> np.ndarray:
-    """Labels at the picture's resolution, with boundaries where the level set has them."""
-    depth = np.where(labels > 0, plane.cut(result.depth_in), 255)
-    fine = np.zeros(plane.size[::-1], np.uint8)
+    """Labels at the picture's resolution. Where a voxel takes several pixels, boundaries lie as in the level set."""
+    if max(np.divide(plane.size[::-1], labels.shape)) < 2:
+        return plane.resized(labels, smooth=False)
+    depth = plane.cut(result.depth_in)
+    depth = np.where(depth > 0, depth, 255)  # outside the mask
+    present = np.flatnonzero(np.bincount(labels.ravel()))
+    fine = plane.resized(labels, smooth=False).copy()
     deepest = np.zeros_like(fine)
-    for label in np.flatnonzero(np.bincount(labels.ravel())).tolist():
-        inside = plane.enlarged((labels == label) * depth)
+    for label in present:
+        inside = plane.resized(np.where(labels == label, depth, 0))
         fine[inside > deepest] = label
         np.maximum(deepest, inside, out=deepest)
-    coarse = plane.enlarged(labels, smooth=False)
-    return np.where((fine > 0) & (coarse > 0), fine, coarse)
+    return fine
 
 
-def _outlined(pixels: np.ndarray, labels: np.ndarray, classes: Sequence[TissueClass]) -> np.ndarray:
-    """Each class faintly tinted, with its full colour just inside its boundary."""
-    around = np.pad(labels, 1, mode="edge")
-    edge = (around[:-2, 1:-1] != labels) | (around[2:, 1:-1] != labels)
-    edge |= (around[1:-1, :-2] != labels) | (around[1:-1, 2:] != labels)
-    cover = np.where(edge, np.uint8(255), np.uint8(255 * _TINT)) * (labels > 0)
-    return np.asarray(Image.composite(*map(Image.fromarray, (_palette(classes).take(labels, axis=0), pixels, cover))))
-
-
-def _palette(classes: Sequence[TissueClass]) -> np.ndarray:
-    palette = np.zeros((256, 3), np.uint8)
+def _fills(classes: Sequence[TissueClass]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The palette's index for each label over each grey, its colours, and its index for each label by itself."""
+    shades = min(GREYS, COLORS // max(len(classes), 1) - 1)
+    # What is in no class is dimmed, or bone that was missed would look like the ivory of bone that was found.
+    fills, solid = np.tile(np.arange(GREYS, dtype=np.uint8) // 2, (256, 1)), np.zeros(256, np.uint8)
+    colors: list[Sequence[float]] = []
     for each in classes:
-        palette[each.label] = _rgb(each.color)
-    return palette
+        solid[each.label] = GREYS + len(colors)
+        fills[each.label] = GREYS + len(colors) + 1 + np.arange(GREYS) * shades // GREYS
+        beneath = (np.arange(shades)[:, None] + 0.5) / shades
+        colors += [each.color, *(_OPACITY * np.array(each.color) + (1 - _OPACITY) * beneath)]
+    return fills, np.reshape(colors, (-1, 3)), solid
 
 
-def _rgb(color: Sequence[float]) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in color)
-
-
-def _lettered(pixels: np.ndarray, letters: str) -> np.ndarray:
-    picture = Image.fromarray(pixels)
-    places = ((picture.width // 2, 10), (9, picture.height // 2))
-    for letter, place in zip(letters, places, strict=False):
-        ImageDraw.Draw(picture).text(place, letter, _INK, _font(), anchor="mm", stroke_width=2, stroke_fill=_BACKGROUND)
-    return np.asarray(picture)
-
-
-def _sheet_png(panels: Sequence[tuple[str, np.ndarray]], legend: Sequence[tuple[str, Sequence[float]]] = ()) -> bytes:
-    """Captioned RGB panels in a row, above a legend of names and colours."""
-    font = _font()
-    cells = [max(pixels.shape[1], round(font.getlength(caption))) + _GAP for caption, pixels in panels]
-    width, tallest = max(_GAP + sum(cells), _SIDE), max(pixels.shape[0] for _, pixels in panels)
-    top = _GAP + _LINE * any(caption for caption, _ in panels)
-
-    entries, x, y = [], _GAP, top + tallest + _GAP
-    for text, color in legend:
-        length = round(font.getlength(text)) + 2 * _LINE
-        if x > _GAP and x + length > width:
-            x, y = _GAP, y + _LINE
-        entries.append((x, y, text, _rgb(color)))
-        x += length
-
-    sheet = Image.new("RGB", (width, y + _LINE * bool(legend)), _BACKGROUND)
-    draw = ImageDraw.Draw(sheet)
-    x = _GAP
-    for (caption, pixels), cell in zip(panels, cells, strict=True):
-        draw.text((x, _GAP), caption, _INK, font)
-        sheet.paste(Image.fromarray(pixels), (x, top + (tallest - len(pixels)) // 2))
-        x += cell
-    for x, y, text, fill in entries:
-        draw.rectangle((x, y + 2, x + 12, y + 14), fill)
-        draw.text((x + 18, y), text, _INK, font)
-    png = io.BytesIO()
-    sheet.save(png, "PNG", compress_level=1)
-    return png.getvalue()
-
-
-def _legend_entry(tissue: TissueClass) -> str:
-    """Pillow's own font has little beyond ASCII, so accents are dropped. The label number still tells the class."""
-    name = " ".join(tissue.name.split())
-    if name != f"class {tissue.label}":
-        name = f"{tissue.label}  {name}"
-    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return plain if len(plain) <= 40 else plain[:37] + "..."
-
-
-@cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(14)
+def _legend_name(tissue: TissueClass) -> str:
+    return tissue.name if tissue.name == f"class {tissue.label}" else f"{tissue.label} {tissue.name}"
