@@ -9,10 +9,9 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
-from ..voxels.blocks import split
 from ..voxels.grid import Grid, Region
 from .mesh import Mesh
-from .solid import Solid, crossing
+from .solid import Solid, crossing, sweep
 
 _PARTS = 4  # noise gives three triangles a voxel, which take several times the memory of the engine's work
 
@@ -26,13 +25,8 @@ class Contour(NamedTuple):
 
 
 def cell_blocks(grid: Grid) -> list[Region]:
-    """Cell i lies between voxels i and i + 1, and one more layer on each side reaches the volume's faces.
-
-    The blocks advance along the longest axis, so that the seam between those done and the rest is the smallest.
-    """
-    axes = np.argsort(np.negative(grid.shape), kind="stable")
-    blocks = (block.core for block in split(tuple(slice(-1, n) for n in grid.shape), _PARTS))
-    return sorted(blocks, key=lambda cells: [cells[axis].start for axis in axes])
+    """Cell i lies between voxels i and i + 1, and one more layer on each side reaches the volume's faces."""
+    return sweep(tuple(slice(-1, n) for n in grid.shape), _PARTS)
 
 
 def corners_of(cells: Region, grid: Grid) -> tuple[Region, list[tuple[int, int]]]:

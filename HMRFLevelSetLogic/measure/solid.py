@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..errors import Cancelled
-from ..voxels.blocks import default_threads
-from ..voxels.grid import Grid, Region
+from ..voxels.blocks import default_threads, extent, split
+from ..voxels.grid import Grid, Region, WritableVoxels
 from ..voxels.slabs import in_order
 
 if TYPE_CHECKING:
     from ..result import Result
 
 Cancel = Callable[[], bool] | None
+Allocate = Callable[[tuple[int, ...], Any], WritableVoxels]  # a zeroed volume, in memory or on disk
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
@@ -28,8 +29,16 @@ class Solid(NamedTuple):
 
     @classmethod
     def of_class(cls, result: Result, label: int) -> Solid:
+        return cls.of_classes(result, [label])
+
+    @classmethod
+    def of_classes(cls, result: Result, labels: Collection[int]) -> Solid:
         def read(region: Region) -> tuple[np.ndarray, np.ndarray]:
-            return result.labels_in(region) == label, result.depth_in(region) * result.measured_in(region)
+            found = result.labels_in(region)
+            inside = np.zeros(found.shape, bool)
+            for label in labels:
+                inside |= found == label
+            return inside, result.depth_in(region) * result.measured_in(region)
 
         return cls(result.grid, read)
 
@@ -42,6 +51,24 @@ def crossing(here: np.ndarray, there: np.ndarray) -> np.ndarray:
     """How far the boundary lies from one voxel towards the next, from their depths. If unknown, it is their face."""
     known = (here > 0) & (there > 0)
     return np.divide(here, np.add(here, there, dtype=float), out=np.full(len(here), 0.5), where=known)
+
+
+def bounds(inside: np.ndarray) -> Region:
+    """The smallest region that holds the true voxels, of which there must be some."""
+    plane = inside.any(axis=0)
+    present = (np.flatnonzero(each) for each in (inside.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in present)
+
+
+def sweep(box: Region, parts: int = 1) -> list[Region]:
+    """The blocks of `split`, advancing along the longest axis, which keeps the seam with those to come the smallest."""
+    axes = np.argsort(np.negative(extent(box)), kind="stable")
+    return sorted((block.core for block in split(box, parts)), key=lambda core: [core[axis].start for axis in axes])
+
+
+def finest_side(grid: Grid) -> float:
+    """Of a voxel. The thickness of a single slice says nothing of what it resolves."""
+    return min((side for side, n in zip(grid.spacing, grid.shape, strict=True) if n > 1), default=min(grid.spacing))
 
 
 class Workers(NamedTuple):

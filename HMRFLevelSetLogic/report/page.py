@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import __version__
+from ..measure.units import Units, units_for
 from ..settings import PARAMETERS
 from .charts import Curve, chart
 from .preview import field_png, preview_png
 
 if TYPE_CHECKING:
+    from ..measure.morphometry import ClassMeasures
     from ..measure.pores import Porosity
     from ..result import Result, TissueClass
 
 LISTED_PORES = 20
+_FIGURE_UNITS = {"ml": "mL", "mm": "mm", "mm2": "mm²", "mm3": "mm³", "hu": "HU", "percent": "%"}
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 1180px; margin: auto;
   padding: 8px 20px 30px; overflow-wrap: anywhere; print-color-adjust: exact }
@@ -35,26 +39,38 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; min-width: 9
 .key { margin-right: 16px; display: inline-block } svg { width: 100%; max-width: 640px; font-size: 12px }
 svg text { fill: #444 } .grid { stroke: #e4e6ea }
 """
+_Columns = dict[str, Callable[[Any], float | str]]  # each heading, and its cell for an item
 
 
 class _Markup(str):
     """HTML that this module made. Any other value is escaped on its way into the page."""
 
 
-def report_html(result: Result, title: str = "Segmentation", porosity: Porosity | None = None) -> str:
-    """Warnings, slices, volumes, any pores, the histogram, the field, convergence and settings. Save it as UTF-8."""
+def report_html(
+    result: Result,
+    title: str = "Segmentation",
+    porosity: Porosity | None = None,
+    measures: Sequence[ClassMeasures] = (),
+) -> str:
+    """Warnings, slices, measurements, the histogram, the field, convergence and settings. Save it as UTF-8."""
+    units = units_for(result.grid)
     sections = [
         ("Warnings", _warnings(result)),
         ("Slices", _picture(preview_png(result), "Planes through the scan, with each class's outline")),
-        ("Volumes", _volumes(result)),
-        ("Pores", _pores(porosity) if porosity else None),
+        ("Volumes", _volumes(result, units)),
+        ("Composition", _compartments(result) if result.compartments else None),
+        ("Morphometry", _morphometry(result, measures, units) if measures else None),
+        ("Porosity", _porosity(porosity, units) if porosity else None),
         ("Histogram and fitted classes", _histogram(result)),
         ("Bias field", _field(result)),
-        ("Convergence", _convergence(result)),
+        ("Convergence", _convergence(result) if result.stages else None),
         ("Settings", _settings(result)),
     ]
-    size, spacing = (" × ".join(map(_number, values[::-1])) for values in (result.grid.shape, result.grid.spacing))
-    summary = f"{size} voxels of {spacing} mm. Method: {result.settings.method}. Noise: {_number(result.noise)}."
+    sides = [side * units.length.factor for side in result.grid.spacing]
+    size, spacing = (" × ".join(map(_number, values[::-1])) for values in (result.grid.shape, sides))
+    summary = f"{size} voxels of {spacing} {units.length.symbol}. Method: {result.settings.method}."
+    if result.noise:
+        summary += f" Noise: {_number(result.noise)}."
     if any(result.blur):
         summary += f" Blur: {' × '.join(f'{each:.2f}' for each in result.blur[::-1])} voxels."
     body = _tag(
@@ -79,28 +95,75 @@ def _warnings(result: Result) -> _Markup:
     return _tag("ul", *items, style="warnings") if items else _tag("p", "None.")
 
 
-def _volumes(result: Result) -> _Markup:
+def _volumes(result: Result, units: Units) -> _Markup:
+    unit, cranium = units.volume, result.figures.get("intracranial_volume_ml")
     total = sum(each.fraction_volume_mm3 for each in result.classes) or 1
-    header = ("Class", "Label", "Voxels", "By voxels, mm³", "By fractions, mm³", "By fractions, mL", "%", "Mean", "SD")
-    rows = []
-    for each in result.classes:
-        volume = each.fraction_volume_mm3
-        sizes = (each.voxels, each.volume_mm3, volume, volume / 1000, f"{100 * volume / total:.1f}")
-        rows.append((_key(each), each.label, *sizes, each.mean, each.sd))
-    return _table(header, rows)
+    columns: _Columns = {
+        "Class": _key,
+        "Label": lambda each: each.label,
+        "Voxels": lambda each: each.voxels,
+        f"By voxels, {unit.symbol}": lambda each: each.volume_mm3 * unit.factor,
+        f"By fractions, {unit.symbol}": lambda each: each.fraction_volume_mm3 * unit.factor,
+    }
+    if units.length.factor == 1:
+        columns["By fractions, mL"] = lambda each: each.fraction_volume_mm3 / 1000
+    columns["%"] = lambda each: f"{100 * each.fraction_volume_mm3 / total:.1f}"
+    if cranium:
+        columns["% of intracranial"] = lambda each: f"{each.fraction_volume_mm3 / 10 / cranium:.1f}"
+    columns |= {"Mean": lambda each: each.mean, "SD": lambda each: each.sd}
+    return _tag("div", _listing(result.classes, columns), *(_figure(*each) for each in result.figures.items()))
 
 
-def _pores(porosity: Porosity) -> _Markup:
-    count = len(porosity.pores)
-    if not count:
-        return _tag("p", "No closed pores.")
-    summary = f"Closed pores: {count:,}, with {_number(porosity.pore_volume_mm3)} mm³. "
-    summary += f"Porosity: {porosity.percent:.3g}%. Positions are in LPS."
-    if count > LISTED_PORES:
+def _figure(name: str, value: float) -> _Markup:
+    words, _, ending = name.rpartition("_")
+    words, unit = (words, " " + _FIGURE_UNITS[ending]) if ending in _FIGURE_UNITS else (name, "")
+    return _tag("p", f"{words.replace('_', ' ').capitalize()}: {_number(value)}{unit}.")
+
+
+def _compartments(result: Result) -> _Markup:
+    rows = [(each.name, each.volume_mm3 / 1000, each.mean) for each in result.compartments]
+    return _table(("Part", "Volume, mL", "Mean"), rows)
+
+
+def _morphometry(result: Result, measures: Sequence[ClassMeasures], units: Units) -> _Markup:
+    length, area = units.length, units.area
+
+    def lengths(*values: float) -> str:
+        return " ± ".join(_number(each * length.factor, 3) for each in values) if math.isfinite(values[0]) else "–"
+
+    columns: _Columns = {
+        "Class": lambda each: _key(result.find(each.label)),
+        "Of the envelope, %": lambda each: _number(each.envelope_percent, 3),
+        f"Area, {area.symbol}": lambda each: each.area_mm2 * area.factor,
+        f"Thickness, {length.symbol}": lambda each: lengths(each.thickness_mean_mm, each.thickness_sd_mm),
+        f"Thickest, {length.symbol}": lambda each: lengths(each.thickness_max_mm),
+        f"Spacing, {length.symbol}": lambda each: lengths(each.spacing_mean_mm, each.spacing_sd_mm),
+        "Euler number": lambda each: each.euler_number,
+    }
+    note = "Thickness and spacing are the mean ± SD over the volume. The void counts only within the sample's envelope."
+    return _tag("div", _listing(measures, columns), _tag("p", note, style="note"))
+
+
+def _porosity(porosity: Porosity, units: Units) -> _Markup:
+    length, volume = units.length, units.volume
+    shares = (("Total", porosity.total_percent), ("Open", porosity.open_percent), ("Closed", porosity.closed_percent))
+    envelope = porosity.envelope_mm3 * volume.factor
+    rows = [(name, _number(percent, 3), percent / 100 * envelope) for name, percent in shares]
+    header = ("Porosity", "Of the envelope, %", f"Volume, {volume.symbol}")
+    parts = [_table(header, [*rows, ("Envelope", 100, envelope)])]
+    if not porosity.count:
+        return _tag("div", *parts, _tag("p", "No closed pores are listed."))
+    summary = f"Closed pores: {porosity.count:,}, with positions in LPS."
+    if porosity.count > LISTED_PORES:
         summary += f" These are the {LISTED_PORES} largest."
-    header = ("Pore", "Volume, mm³", "Diameter, mm", "x, mm", "y, mm", "z, mm", "Voxels")
-    rows = [(number, *pore) for number, pore in enumerate(porosity.pores[:LISTED_PORES], 1)]
-    return _tag("div", _tag("p", summary), _table(header, rows))
+    cubed = length.power(3)
+    sizes = (f"Volume, {cubed.symbol}", f"Diameter, {length.symbol}")
+    pores = [
+        (number, pore.volume_mm3 * cubed.factor, pore.diameter_mm * length.factor, f"{pore.sphericity:.2f}", *pore[2:6])
+        for number, pore in enumerate(islice(porosity.rows(), LISTED_PORES), 1)
+    ]
+    table = _table(("Pore", *sizes, "Sphericity", "x, mm", "y, mm", "z, mm", "Voxels"), pores)
+    return _tag("div", *parts, _tag("p", summary), table)
 
 
 def _histogram(result: Result) -> _Markup:
@@ -158,12 +221,16 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> _Mar
     return _tag("div", _tag("table", head, *body), style="scroll")
 
 
-def _number(value: float | str) -> str:
+def _listing(items: Iterable[Any], columns: _Columns) -> _Markup:
+    return _table(list(columns), ([cell(item) for cell in columns.values()] for item in items))
+
+
+def _number(value: float | str, digits: int = 5) -> str:
     if isinstance(value, str):
         return value
     if not math.isfinite(value):
         return "–"
-    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.5g}"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
 def _key(tissue: TissueClass, brightness: float = 1.0) -> _Markup:

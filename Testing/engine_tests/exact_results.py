@@ -29,16 +29,30 @@ def exact_result(distance, mask=True, **geometry):
     depth = np.clip(np.rint(DEPTH_STEPS * np.abs(distance)), 1, 255) * (labels > 0)
     share = np.rint(255 * np.clip(0.5 - np.abs(distance), 0, 1)) * (labels > 0)
     maps = Maps(*(each.astype(np.uint8) for each in (labels, (3 - labels) % 3, depth, share)))
-    return replace(
+    grid = Grid(labels.shape, **geometry)
+    result = replace(
         _template(),
-        grid=Grid(labels.shape, **geometry),
-        classes=tuple(replace(each, voxels=int(np.sum(labels == each.label))) for each in _template().classes),
+        grid=grid,
         warnings=[],
         _scan=np.float32(100) * labels,
         _maps=maps,
         _input_shape=labels.shape,
         _field=None,
     )
+
+    def counted(each):
+        filled = result.fraction(each.label).sum(dtype=float) * grid.voxel_volume
+        return replace(each, voxels=int(np.sum(labels == each.label)), fraction_volume_mm3=filled)
+
+    return replace(result, classes=tuple(map(counted, result.classes)))
+
+
+def alone(result):
+    """Class 2 with no class round it, as a bone model has."""
+    maps = result._maps._replace(
+        labels=result.labels // 2 * 2, rival=(result._maps.rival // 2 * 2) * (result._maps.depth < 255)
+    )
+    return replace(result, classes=result.classes[1:], _maps=maps)
 
 
 class OnDisk:
@@ -68,7 +82,6 @@ def most_voxels(result):
 
 
 def use_thin_slabs(monkeypatch):
-    monkeypatch.setattr("HMRFLevelSetLogic.measure.slabs.SLAB_VOXELS", 1)
     monkeypatch.setattr("HMRFLevelSetLogic.voxels.slabs.SLAB_VOXELS", 1)
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from exact_results import MIRRORED, TURNED, distances, exact_result, most_voxels, on_disk, use_small_blocks
+from exact_results import MIRRORED, TURNED, alone, distances, exact_result, most_voxels, on_disk, use_small_blocks
 from scipy import ndimage
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
@@ -157,8 +157,7 @@ def test_arrays_give_the_same_file_as_the_result(tmp_path):
 
 def test_a_class_with_none_round_it_keeps_its_place_below_the_voxel():
     result = exact_result(BALL)
-    alone = replace(result, _maps=result._maps._replace(labels=result.labels // 2 * 2))
-    assert np.array_equal(surface(alone, 2).vertices, surface(result, 2).vertices)
+    assert np.array_equal(surface(alone(result), 2).vertices, surface(result, 2).vertices)
 
 
 def test_an_empty_class_gives_no_file_and_leaves_the_result_alone(tmp_path):
