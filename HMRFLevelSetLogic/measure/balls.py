@@ -11,7 +11,7 @@ from ..voxels.blocks import extent
 from ..voxels.grid import Region
 
 _STEEPEST_RIDGE = 0.8  # squared slope of the distance; at 1 a ball touches one wall only, and lies within a larger one
-_STEEPEST_CREST = 0.45  # the same at the voxel nearest to a ball's centre; from further off, errors are magnified
+_STEEPEST_CREST = 0.55  # the same at the voxel nearest to the middle of a bar; from further off, errors are magnified
 _ASIDE = 0.6  # scales the squared gap between the foot of a wall's normal and the nearest crossing; fitted on shells
 _PRECISION = 0.2  # of a radius
 _EVEN_CELL = 6.0  # about the largest radius

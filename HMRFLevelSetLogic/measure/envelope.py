@@ -22,7 +22,7 @@ from .solid import Solid, Workers, bounds, finest_side, sweep
 _STEPS = 10  # between centres, in one radius
 _REACH = 1 + 1 / _STEPS  # no ball need be larger, in radii
 _LONGEST = 8  # the most radii along the sample and its specks, which bounds the number of centres
-_GOES_ON = 1 / 16  # how far the sample is taken to go on where a mask cuts it, in radii; it keeps balls out of pores
+_GOES_ON = 1 / 8  # how far the sample is taken to go on where a mask cuts it, in radii; it keeps balls out of pores
 F = np.float32
 
 
@@ -113,7 +113,7 @@ def _costs(to: np.ndarray, of: np.ndarray) -> np.ndarray:
 def _least_sums(values: np.ndarray, costs: Sequence[np.ndarray]) -> np.ndarray:
     """At each (i, j, k), the least values[l, m, n] + costs[0][i, l] + costs[1][j, m] + costs[2][k, n] within reach."""
     for cost in costs:
-        near = cost < 1.1 * _REACH**2
+        near = cost < _REACH**2 + 2 * _GOES_ON
         lines = np.ascontiguousarray(values).reshape(len(values), -1)
         least = np.full((len(cost), lines.shape[1]), np.inf, F)
         useful = lines.min(axis=1) < np.inf
