@@ -1,6 +1,8 @@
 """The `hmrf-levelset` command on Slicer's own Python:
 
 Slicer --no-splash --no-main-window --python-script headless.py -- segment scan.nii.gz -o results
+
+Slicer's launcher keeps `--help` and `-h` for itself, wherever they stand. Write `help` or `help segment` instead.
 """
 
 import sys
@@ -17,7 +19,7 @@ def run(arguments: list[str]) -> int:
         import_module("HMRFLevelSetLib")  # finds the engine in a checkout
         from HMRFLevelSetLogic.cli.main import main
 
-        return main(arguments)
+        return main([*arguments[1:], "--help"] if arguments[:1] == ["help"] else arguments)
     except BaseException:
         traceback.print_exc()
         return CRASHED

@@ -89,7 +89,7 @@ def qt_stand_ins(source):
         for signature in getattr(cls, "_SIGNALS", ()):
             yield f"{cls.__name__}::{signature}", signature in real["signal"]
         for name, member in vars(cls).items():
-            if name.startswith("_") or name in ("staticMetaObject", "hitButton", "paintEvent"):
+            if name.startswith("_") or name in ("staticMetaObject", "hitButton", "showEvent", "paintEvent"):
                 continue
             kinds = {QtCore.Property: "property", QtCore.Signal: "signal"}
             kind = kinds.get(type(member), "method" if callable(member) else "enum")
@@ -99,7 +99,7 @@ def qt_stand_ins(source):
 def python_stand_ins(source):
     for each in (*classes_in(scripted), segment_editor.AbstractScriptedSegmentEditorEffect):
         name = each.__name__
-        if each is scripted.load_source:
+        if each in (scripted.load_source, scripted.Sample):
             continue
         file = "ScriptedLoadableModule.py" if name.startswith("Scripted") else _PYTHON_FILES.get(name, f"{name}.py")
         (real,) = (node for node in source.tree(file).body if getattr(node, "name", "") == name)
@@ -118,9 +118,11 @@ def used_names(source):
     for name in set(re.findall(r"slicer\.util(?:\.| import )(\w+)", text)):
         yield f"slicer.util.{name}", name in functions
     named = set(re.findall(r"\bvtk(?:MRML|Slicer|Segment|Oriented)\w*", text))
+    named = {name.removesuffix("Singleton") for name in named}  # a node's ID
     # Classes whose objects the extension gets from other objects.
     named |= {"vtkMRMLCommandLineModuleNode", "vtkSlicerCLIModuleLogic", "vtkSlicerPlotsLogic", "vtkMRMLTableNode"}
     named |= {"vtkMRMLSegmentEditorNode", "vtkMRMLSegmentationDisplayNode", "vtkMRMLScriptedModuleNode"}
+    named |= {"vtkSlicerMarkupsLogic", "vtkMRMLModelDisplayNode", "vtkSlicerColorLogic"}
     members = set(re.findall(r"\.([A-Z]\w+)", text))
     for cls in {base for name in named for base in getattr(slicer, name).__mro__ if "slicer" in base.__module__}:
         yield cls.__name__, f"{cls.__name__}.h" in source.paths

@@ -57,5 +57,7 @@ def panel(module_widget):
     """One widget serves all the tests, as it serves scene after scene in the application."""
     module_widget.parent.enter()
     unwrap(module_widget.parent).resize(440, 1800)
+    ui = module_widget.panel.ui
+    ui.outputsSection.collapsed = ui.advancedSection.collapsed = True
     yield module_widget.panel
     module_widget.parent.exit()

@@ -30,6 +30,34 @@ def small_phantom():
     return phantoms.scanned((28, 40, 48), shapes, (20, 110, 200), noise=0.03, blur=0.5, shading=0.1, spacing=SPACING)
 
 
+@cache
+def chest(step=4.0):
+    """A CT in Hounsfield units, with skin and fat, two lungs, ribs and a spine. Its truth is ct-body's labels."""
+    z, y, x = np.meshgrid(*(np.arange(-half, half, step) for half in (80, 112, 152)), indexing="ij", sparse=True)
+
+    def oval(wide, deep, at_x=0, at_y=0):
+        """Roughly the distance from an upright elliptic cylinder."""
+        return (np.hypot((x - at_x) / wide, (y - at_y) / deep) - 1) * min(wide, deep) + 0 * z
+
+    lungs = (np.sqrt(((abs(x) - 56) / 40) ** 2 + (y / 52) ** 2 + (z / 72) ** 2) - 1) * 40
+    ribs = np.hypot(oval(113, 74), (z + 0.25 * y) % 32 - 16) - 5.5
+    spine = np.minimum(oval(17, 17, at_y=-58), np.maximum(oval(12, 6, at_y=74), abs(z) - 55))
+    parts = (oval(140, 100), 3, -100), (oval(126, 87), 4, 45), (lungs, 2, -820), (np.minimum(ribs, spine), 5, 700)
+    scan, truth = np.full(lungs.shape, -1000.0), np.ones(lungs.shape, np.uint8)
+    for distance, label, level in parts:
+        scan += np.clip(0.5 - distance / step, 0, 1) * (level - scan)
+        truth[distance < 0] = label
+    return (scan + np.random.default_rng(0).normal(0, 12, scan.shape)).astype(np.int16), truth
+
+
+def add_chest(name="chest", step=4.0):
+    return add_volume(chest(step)[0], name, np.diag((step, step, step, 1)))
+
+
+def add_brain(name="brain"):
+    return add_volume(phantoms.brain().scan, name, np.diag((2.0, 2.0, 2.0, 1)))
+
+
 def ras_of(position):
     """Where a z, y, x position in the phantom lies in the volume's RAS."""
     return (INDEX_TO_RAS @ (*np.divide(position, SPACING)[::-1], 1))[:3]

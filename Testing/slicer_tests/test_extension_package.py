@@ -160,6 +160,11 @@ def test_what_slicer_cannot_do_exits_with_2(headless, phantom, tmp_path):
     assert run.returncode == 2 and "tifffile" in run.stderr
 
 
+def test_help_needs_no_option_that_the_launcher_would_take(headless):
+    run = headless("help", "segment")
+    assert run.returncode == 0 and "--preset" in run.stdout
+
+
 def test_a_tilted_series_lands_in_its_true_place(headless, tmp_path):
     """A ball, seen by slices that a tilted gantry shears against each other."""
     centre, tilt, folder = np.array([20.0, 19.0, 24.0]), np.radians(20), tmp_path / "series"

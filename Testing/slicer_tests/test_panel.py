@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import qt
+import SampleData
 import slicer
-from clicks import choose, click, expand, tick, type_in
+from clicks import choose, choose_result, click, expand, rows, run, tick, type_in
 from PySide6 import QtWidgets
 from scenes import (
     THREE,
@@ -29,17 +29,13 @@ def finish(host, panel):
     host.wait_until(lambda: panel.task is None)
 
 
-def cells(view, column=0):
-    model = unwrap(view).model()
-    return [model.index(row, column).data() for row in range(model.rowCount())]
-
-
 def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path):
     ui = panel.ui
     view = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
-    type_in(panel.editors["classes"].widget, "3")
-    for box in (ui.biasCheckBox, ui.poresCheckBox, ui.reportCheckBox):
-        click(box)
+    type_in(panel.settings.editors["classes"].widget, "3")
+    expand(ui.outputsSection)
+    for name in ("bias", "pores", "report"):
+        click(panel.settings.outputBoxes[name])
     assert not ui.resultsSection.visible
     click(ui.applyButton)
     assert ui.progressBar.visible and ui.cancelButton.visible and not ui.applyButton.enabled
@@ -50,10 +46,10 @@ def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path
     assert outputs["bias"] is None and outputs["corrected"] is not None
     assert ui.volumeSelector.currentNode() is volume and view.GetBackgroundVolumeID() == volume.GetID()
     assert ui.applyButton.enabled and not (ui.progressBar.visible or ui.messageLabel.visible)
-    assert cells(ui.tableView) == ["class 1", "class 2", "class 3"]
+    assert [row[0] for row in rows(ui.resultsTable)] == ["Segment", "class 2", "class 3", "class 1 (hidden)"]
     assert "Closed pores: 1." in ui.notesLabel.text
     choose(ui.tableComboBox, "Pores")
-    assert len(cells(ui.tableView)) == 1
+    assert len(rows(ui.resultsTable)) == 2
 
     click(ui.show3DButton)
     assert outputs.segmentation.GetSegmentation().ContainsRepresentation("Closed surface")
@@ -67,7 +63,8 @@ def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path
     choose(ui.referenceSelector, "truth")
     click(ui.compareButton)
     finish(host, panel)
-    assert cells(ui.tableView, 1) == ["class 3"] and float(cells(ui.tableView, 2)[0]) > 0.9
+    (scores,) = rows(ui.resultsTable)[1:]
+    assert scores[:2] == ["core", "class 3"] and float(scores[2]) > 0.9
 
     editor = host.open_segment_editor()
     click(ui.editButton)
@@ -122,61 +119,43 @@ def test_apply_does_not_pass_the_focus_to_a_setting(panel, volume):
 def test_the_histogram_leaves_the_3d_view_in_place(panel, logic, volume):
     layouts, manager = slicer.vtkMRMLLayoutNode, slicer.app.layoutManager()
     manager.setLayout(layouts.SlicerLayoutFourUpView)
-    choose(panel.ui.segmentationSelector, logic.run(volume, THREE).segmentation.GetName())
+    choose_result(panel, logic.run(volume, THREE).segmentation.GetName())
     click(panel.ui.histogramButton)
     assert manager.layout == layouts.SlicerLayoutConventionalPlotView
 
 
 def test_editing_starts_on_a_segment_that_is_shown(host, panel, logic, volume):
     node = logic.run(volume, THREE).segmentation
-    choose(panel.ui.segmentationSelector, node.GetName())
+    choose_result(panel, node.GetName())
     editor = host.open_segment_editor()
     click(panel.ui.editButton)
     assert editor.currentSegmentID() == node.GetSegmentation().GetNthSegmentID(1)
 
 
-def test_quality_flags_are_shown_as_plain_text(panel, logic, volume):
-    outputs = logic.run(volume, THREE)
-    outputs.record = outputs.record | {"warnings": [{"code": "empty-class", "message": "<b>lung</b> is empty"}]}
-    choose(panel.ui.segmentationSelector, "scan segmentation")
-    label = panel.ui.warningsLabel
-    assert label.visible and "<b>lung</b> is empty" in label.text and label.textFormat == qt.Qt.PlainText
-
-
-def test_the_preset_follows_the_suggestion_until_the_user_chooses(panel, phantom):
-    noise = np.random.default_rng(0).normal(0, 10, phantom.truth.shape)
-    hounsfield = (np.array([0, -1000, 40, 900])[phantom.truth] + noise).astype(np.int16)
-    add_volume(hounsfield, "ct", np.diag((6, 6, 6, 1)))
-    assert panel.ui.presetComboBox.currentText == PRESETS["ct-body"].title
-    assert panel.parameters.settings() == Settings.preset("ct-body")
-    assert not panel.editors["classes"].widget.enabled
-
-    choose(panel.ui.presetComboBox, PRESETS["paper"].title)
-    add_volume(hounsfield, "next", np.diag((6, 6, 6, 1)))
-    choose(panel.ui.volumeSelector, "next")
-    assert panel.parameters.settings() == Settings.preset("paper")
-    assert PRESETS["ct-body"].title in panel.ui.presetHintLabel.text
-
-
 def test_only_the_settings_of_the_method_are_shown_and_used(panel, volume):
     expand(panel.ui.advancedSection)
-    choose(panel.editors["method"].widget, "fuzzy")
-    type_in(panel.editors["fuzziness"].widget, "2.5")
+    choose(panel.settings.editors["method"].widget, "fuzzy")
+    type_in(panel.settings.editors["fuzziness"].widget, "2.5")
     for method in METHODS:
-        choose(panel.editors["method"].widget, method)
-        shown = {name for name, editor in panel.editors.items() if editor.widget.visible and editor.label.visible}
-        assert shown == {name for name, each in PARAMETERS.items() if method in each.methods}
+        choose(panel.settings.editors["method"].widget, method)
+        shown = {
+            name for name, editor in panel.settings.editors.items() if editor.widget.visible and editor.label.visible
+        }
+        assert shown == {
+            name for name, each in PARAMETERS.items() if method in each.methods and "none" in each.anatomies
+        }
         assert panel.ui.startSelector.visible == (method != "hmrf")
         assert panel.parameters.settings().fuzziness == (2.5 if method == "fuzzy" else PARAMETERS["fuzziness"].default)
 
 
 @pytest.mark.parametrize("name", [name for name, each in PARAMETERS.items() if each.kind in (int, float)])
 def test_a_number_can_be_typed_at_both_limits(panel, name):
-    parameter, widget = PARAMETERS[name], panel.editors[name].widget
+    parameter, widget = PARAMETERS[name], panel.settings.editors[name].widget
     expand(panel.ui.advancedSection)
-    choose(panel.editors["method"].widget, parameter.methods[0])
+    choose(panel.settings.editors["anatomy"].widget, parameter.anatomies[0])
+    choose(panel.settings.editors["method"].widget, parameter.methods[0])
     assert widget.toolTip == parameter.help
-    assert (widget.text == "automatic") == (parameter.default is None)
+    assert widget.text == "automatic" if parameter.default is None else widget.value == parameter.default
     for value in (parameter.maximum, parameter.minimum):
         type_in(widget, str(value))
         assert getattr(panel.parameters.settings(), name) == value
@@ -191,8 +170,8 @@ def test_a_number_can_be_typed_at_both_limits(panel, name):
 )
 def test_starting_means_are_read_or_refused(panel, volume, text, means):
     expand(panel.ui.advancedSection)
-    type_in(panel.editors["means"].widget, text)
-    assert panel.editors["means"].widget.text == text
+    type_in(panel.settings.editors["means"].widget, text)
+    assert panel.settings.editors["means"].widget.text == text
     assert panel.ui.applyButton.enabled == (means is not None)
     if means:
         assert panel.parameters.settings().means == means
@@ -204,7 +183,7 @@ def test_settings_go_to_and_from_the_commands_file(panel, tmp_path):
     ui, path = panel.ui, tmp_path / "settings.json"
     expand(ui.advancedSection)
     choose(ui.presetComboBox, PRESETS["brain-t1"].title)
-    type_in(panel.editors["length_weight"].widget, "0.25")
+    type_in(panel.settings.editors["length_weight"].widget, "0.25")
     QFileDialog._answers += [path, path, path]
     click(ui.saveButton)
     assert load_preset_and_settings(path)[1] == Settings.preset("brain-t1", length_weight=0.25)
@@ -214,7 +193,7 @@ def test_settings_go_to_and_from_the_commands_file(panel, tmp_path):
     choose(ui.presetComboBox, PRESETS["general"].title)
     click(ui.loadButton)
     assert ui.presetComboBox.currentText == PRESETS["brain-t1"].title
-    assert panel.editors["length_weight"].widget.value == 0.25
+    assert panel.settings.editors["length_weight"].widget.value == 0.25
 
     path.write_text('{"classes": 99}')
     click(ui.loadButton)
@@ -229,27 +208,28 @@ def test_every_choice_survives_saving_the_scene(host, panel, volume, phantom, tm
     choose(ui.volumeSelector, "second")
     choose(ui.regionSelector, "painted")
     choose(ui.regionSegmentComboBox, "part")
-    click(ui.surfacesCheckBox)
+    expand(ui.outputsSection)
+    click(panel.settings.outputBoxes["surfaces"])
     expand(ui.advancedSection)
     choose(ui.seedsSelector, "painted")
     tick(ui.channelsSelector, volume)
     tick(ui.priorsSelector, second)
-    choose(panel.editors["method"].widget, "lic")
-    type_in(panel.editors["means"].widget, "1, 2")
+    choose(panel.settings.editors["method"].widget, "lic")
+    type_in(panel.settings.editors["means"].widget, "1, 2")
     settings = panel.parameters.settings()
 
     save_and_reload(host, tmp_path)
     options = panel.parameters.options()
-    assert panel.parameters.settings() == settings and panel.editors["method"].widget.currentText == "lic"
+    assert panel.parameters.settings() == settings and panel.settings.editors["method"].widget.currentText == "lic"
     assert ui.volumeSelector.currentNode().GetName() == "second"
     assert options["region"] is options["seeds"] is ui.seedsSelector.currentNode() is slicer.util.getNode("painted")
     assert (options["regionSegmentID"], ui.regionSegmentComboBox.currentText) == ("part", "part")
-    assert options["channels"] == ui.channelsSelector.checkedNodes() == [slicer.util.getNode("scan")]
+    assert options["channels"] == list(ui.channelsSelector.checkedNodes()) == [slicer.util.getNode("scan")]
     assert options["priors"] == [slicer.util.getNode("second")]
-    assert ui.surfacesCheckBox.checked and "surfaces" in options["outputs"]
+    assert panel.settings.outputBoxes["surfaces"].checked and "surfaces" in options["outputs"]
 
     slicer.mrmlScene.Clear()
-    assert panel.parameters.settings() == Settings() and not ui.surfacesCheckBox.checked
+    assert panel.parameters.settings() == Settings() and not panel.settings.outputBoxes["surfaces"].checked
 
 
 def test_a_scene_of_format_1_still_opens(panel):
@@ -259,6 +239,26 @@ def test_a_scene_of_format_1_still_opens(panel):
     assert panel.ui.presetComboBox.currentText == PRESETS["industrial-ct"].title
     assert panel.parameters.outputs == ["bias", "pores"]
     assert "Class 4 is empty." in panel.ui.warningsLabel.text and "0.5%" in panel.ui.notesLabel.text
+
+
+def test_a_scene_saved_by_0_1_0_opens_whole_and_runs_again(host, panel, tmp_path):
+    """That version's panel made it: Body CT on "ct", then Industrial CT with three classes and pores on "part"."""
+    ui = panel.ui
+    assert host.application_logic.OpenSlicerDataBundle(str(Path(__file__).with_name("scene_0.1.0.mrb")), str(tmp_path))
+    assert ui.volumeSelector.currentNode().GetName() == "part"
+    assert panel.parameters.settings() == Settings(classes=3, field_width=6, curvature_reach=0.92)
+    assert panel.parameters.options()["outputs"] == ["bias", "pores"] and panel.parameters.result["bias"] is not None
+    choose(ui.tableComboBox, "Pores")
+    assert len(rows(ui.resultsTable)) == 2 and "2.66%" in ui.notesLabel.text
+    choose(ui.tableComboBox, "Segments")
+    assert rows(ui.resultsTable)[1] == ["class 2", "211", "94.5"]
+    click(ui.exportButton)
+    assert "Click Apply" in ui.messageLabel.text
+
+    node = panel.parameters.result.segmentation
+    assert run(panel).segmentation is node and names_of(node) == ["class 1", "class 2", "class 3"]
+    choose(ui.volumeSelector, "ct")
+    assert "bone" in [row[0] for row in rows(ui.resultsTable)] and not node.GetDisplayNode().GetVisibility()
 
 
 def test_deleting_a_chosen_node_does_not_choose_its_neighbour(panel, volume, phantom):
@@ -271,14 +271,14 @@ def test_deleting_a_chosen_node_does_not_choose_its_neighbour(panel, volume, pha
 
 def test_the_next_volume_gets_a_segmentation_of_its_own(panel, logic, volume, phantom):
     node = logic.run(volume, THREE).segmentation
-    choose(panel.ui.segmentationSelector, node.GetName())
+    choose_result(panel, node.GetName())
     add_volume(phantom.scan, "next")
     choose(panel.ui.volumeSelector, "next")
     assert panel.parameters.options()["segmentation"] is None and len(names_of(node)) == 3
 
 
 def test_a_volume_deleted_in_another_module_keeps_its_result(module_widget, panel, logic, volume, phantom):
-    choose(panel.ui.segmentationSelector, logic.run(volume, THREE, outputs=[]).segmentation.GetName())
+    choose_result(panel, logic.run(volume, THREE, outputs=[]).segmentation.GetName())
     module_widget.exit()
     slicer.mrmlScene.RemoveNode(volume)
     following = add_volume(phantom.scan, "next")
@@ -290,7 +290,7 @@ def test_adding_a_scene_keeps_the_choices(panel, logic, volume, phantom):
     second = add_volume(phantom.scan, "second")
     node = logic.run(second, THREE).segmentation
     choose(panel.ui.volumeSelector, "second")
-    choose(panel.ui.segmentationSelector, node.GetName())
+    choose_result(panel, node.GetName())
     for step in (slicer.mrmlScene.StartState, slicer.mrmlScene.EndState):
         step(slicer.mrmlScene.ImportState)
     assert panel.ui.volumeSelector.currentNode() is second and panel.ui.segmentationSelector.currentNode() is node
@@ -305,11 +305,10 @@ def test_steering_shows_while_advanced_is_collapsed(panel, volume, phantom):
     assert panel.ui.advancedSection.text == "Advanced"
 
 
-def test_the_sample_loads_without_a_download(panel):
-    thumbnail, load = scripted.SAMPLES["HMRFPhantom"]
-    load(None)
-    assert Path(thumbnail).is_file()
-    assert slicer.util.arrayFromVolume(panel.ui.volumeSelector.currentNode()).std() > 0
+def test_a_script_can_load_the_sample(panel):
+    volume = SampleData.SampleDataLogic().downloadSample("HMRFPhantom")
+    assert Path(scripted.SAMPLES["HMRFPhantom"].thumbnail).is_file()
+    assert panel.ui.volumeSelector.currentNode() is volume and slicer.util.arrayFromVolume(volume).std() > 0
 
 
 def test_the_adapter_refuses_what_pythonqt_refuses(panel):

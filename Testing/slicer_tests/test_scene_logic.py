@@ -131,6 +131,9 @@ def test_the_plot_has_the_histogram_and_a_curve_at_each_class(logic, volume):
     table = series[0].GetTableNode()
     peaks = [column(table, each.GetXColumnName())[np.argmax(column(table, each.GetYColumnName()))] for each in series]
     assert peaks == pytest.approx([20, 20, 110, 200], abs=20)
+    counts, *curves = (column(table, each.GetYColumnName()) for each in series)
+    np.testing.assert_allclose(np.sum(curves, axis=0), counts, rtol=0.01, atol=0.5)
+    assert not chart.GetLegendVisibility()
 
 
 def test_measurements_land_on_the_image(logic, volume):

@@ -119,6 +119,12 @@ def test_undo_removes_the_preview(editing):
     assert not editing.previews()
 
 
+def test_a_hidden_segment_is_changed_only_once_confirmed(editing):
+    editing.node.GetDisplayNode().SetSegmentVisibility("core", False)
+    click(editing.effect.applyButton)
+    assert editing.effect.task is None and np.array_equal(editing.mask(), editing.rough)
+
+
 def test_an_empty_segment_is_explained(editing):
     editing.editor.setCurrentSegmentID("empty")
     click(editing.effect.applyButton)

@@ -12,6 +12,7 @@ from ..worker.exchange import Message
 from . import geometry, segments, tables
 from .request import Request
 from .result_nodes import NodeWriter, ResultNodes, fileBeside
+from .wording import translated
 
 
 def deliver(request: Request, answer: Message) -> ResultNodes:
@@ -24,41 +25,49 @@ def deliver(request: Request, answer: Message) -> ResultNodes:
     ]
 
     for each in classes:
-        if each["label"] == answer["surroundings"]:
+        if each["label"] == answer["surroundings"] and request.settings.anatomy == "none":
             notes.append(_("The segment {name} surrounds the subject, so it starts hidden.").format(name=each["name"]))
 
-    outputs = ResultNodes(node)
-    writer = NodeWriter(outputs, volume, request.inputs())
+    result = ResultNodes(node)
+    writer = NodeWriter(result, volume, request.inputs())
     tables.writeVolumes(writer, classes)
     tables.writeHistogram(writer, answer["histogram"], classes)
-    for key, title in (("bias", _("bias field")), ("corrected", _("corrected"))):
-        if answer.get(key) is not None:
-            _writeVolume(writer, key, title, answer.pop(key))
-    for output, key, title in (
-        ("fractions", "fraction", _("fraction")),
-        ("probabilities", "probability", _("probability")),
-    ):
-        for each, voxels in zip(classes, answer.pop(output, ()), strict=False):
-            _writeVolume(writer, f"{key}_{each['label']}", f"{each['name']} {title}", voxels)
-    for output, key, title in (("surfaces", "surface", _("surface")), ("points", "points", _("points"))):
-        for each, mesh in zip(classes, answer.get(output, ()), strict=False):
-            if mesh is None:
-                notes.append(_("{name} is empty, so it has no {output}.").format(name=each["name"], output=title))
-                continue
-            display = _writeModel(writer, f"{key}_{each['label']}", f"{each['name']} {title}", mesh)
-            display.SetColor(*each["color"])
-            display.SetVisibility(each["label"] != answer["surroundings"])
-    record = answer["record"] | {"notes": notes}
-    if "pores" in answer:
-        tables.writePores(writer, answer["pores"]["rows"])
-        record |= {"pores": len(answer["pores"]["rows"]), "porosity_percent": answer["pores"]["percent"]}
-    if "report" in answer:
-        report = writer.node("vtkMRMLTextNode", "report", _("report"))
-        report.SetForceCreateStorageNode(slicer.vtkMRMLTextNode.CreateStorageNodeAlways)
-        report.SetText(answer["report"], vtk.VTK_ENCODING_UTF_8)
+    _writeVolume(writer, "vtkMRMLLabelMapVolumeNode", "depth", _("sub-voxel depth"), answer["depth"])
+    byLabel = {each["label"]: each | {"id": segmentID} for each, segmentID in zip(classes, segmentIDs, strict=True)}
+    for output in answer["outputs"]:
+        owner = byLabel.get(output["label"])
+        if output["value"] is not None:
+            _writeOutput(writer, output, owner)
+        elif owner:
+            text = _("{name} is empty, so it has no {output}.")
+            notes.append(text.format(name=owner["name"], output=translated(output["stem"])))
     writer.finish(removeOthers=True)
-    outputs.record = record
-    return outputs
+    result.record = answer["record"] | {"notes": notes}
+    return result
+
+
+def _writeOutput(writer: NodeWriter, output: Message, owner: Message | None) -> None:
+    key, value = output["key"], output.pop("value")  # freed as soon as the scene has its copy
+    title = f"{owner['name']} {translated(output['stem'])}" if owner else translated(output["title"]).lower()
+    match output["kind"]:
+        case "volume":
+            _writeVolume(writer, "vtkMRMLScalarVolumeNode", key, title, value).CreateDefaultDisplayNodes()
+        case "labelmap":
+            _writeVolume(writer, "vtkMRMLLabelMapVolumeNode", key, title, value).CreateDefaultDisplayNodes()
+        case "surface" | "points":
+            assert owner is not None
+            display = _writeModel(writer, key, title, value)
+            display.SetColor(*owner["color"])
+            asSegment = writer.segmentation.GetDisplayNode()
+            display.SetVisibility(asSegment.GetSegmentVisibility(owner["id"]))
+            display.SetVisibility3D(asSegment.GetSegmentVisibility3D(owner["id"]))
+            display.SetOpacity(asSegment.GetSegmentOpacity3D(owner["id"]))
+        case "table":
+            tables.writeColumns(writer, key, title, value)
+        case "page":
+            page = writer.node("vtkMRMLTextNode", key, title)
+            page.SetForceCreateStorageNode(slicer.vtkMRMLTextNode.CreateStorageNodeAlways)
+            page.SetText(value, vtk.VTK_ENCODING_UTF_8)
 
 
 def _destination(request: Request) -> tuple[Any, list[str], list[str]]:
@@ -82,11 +91,11 @@ def _destination(request: Request) -> tuple[Any, list[str], list[str]]:
     return node, [], notes
 
 
-def _writeVolume(writer: NodeWriter, key: str, title: str, voxels: np.ndarray) -> None:
-    node = writer.node("vtkMRMLScalarVolumeNode", key, title)
+def _writeVolume(writer: NodeWriter, className: str, key: str, title: str, voxels: np.ndarray) -> Any:
+    node = writer.node(className, key, title)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(geometry.indexToRas(writer.volume)))
     slicer.util.updateVolumeFromArray(node, voxels)
-    node.CreateDefaultDisplayNodes()
+    return node
 
 
 def _writeModel(writer: NodeWriter, key: str, title: str, mesh: Message) -> Any:

@@ -42,6 +42,14 @@ def labelmapToRas(labelmap: Any) -> np.ndarray:
     return _fromFirstVoxel(matrixFrom(labelmap.GetImageToWorldMatrix), labelmap)
 
 
+def transformBetween(node: Any, other: Any = None) -> Any:
+    """From the node's own RAS to the other's, or to the world's."""
+    transform = vtk.vtkGeneralTransform()
+    parents = node.GetParentTransformNode(), other and other.GetParentTransformNode()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, transform)
+    return transform
+
+
 def gridOf(volume: Any) -> Grid:
     matrix = indexToRas(volume)[:3] * RAS_TO_LPS[:, None]
     spacing = np.linalg.norm(matrix[:, :3], axis=0)
@@ -66,10 +74,7 @@ def resampled(
     shape = volume.GetImageData().GetDimensions()[::-1]
     if not voxels.size:
         return np.zeros(shape, voxels.dtype)
-    between, linear = vtk.vtkGeneralTransform(), vtk.vtkTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
-        volume.GetParentTransformNode(), owner.GetParentTransformNode(), between
-    )
+    between, linear = transformBetween(volume, owner), vtk.vtkTransform()
     fromRas, volumeToRas = np.linalg.inv(toRas), indexToRas(volume)
     reslice = vtk.vtkImageReslice()
     if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(between, linear):

@@ -1,7 +1,8 @@
 """Segmenting and comparing in the scene, for the panel and for scripts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -13,6 +14,7 @@ from ..worker.exchange import Message
 from . import geometry, segments, tables
 from .background import BackgroundTask
 from .delivery import deliver
+from .export import SurfaceExport
 from .request import Request, scanOf
 from .result_nodes import NodeWriter, ResultNodes
 
@@ -61,6 +63,13 @@ class SceneLogic:
         return BackgroundTask(
             message, lambda answer: _deliverComparison(segmentation, volume, answer), [segmentation, volume], onChange
         )
+
+    def startExport(
+        self, segmentation: Any, segmentIDs: Sequence[str], path: str | Path, *, onChange: OnChange = None
+    ) -> BackgroundTask:
+        """Writes the sub-voxel surface of a result's segments, edits included, as one .stl or .ply file."""
+        export = SurfaceExport(ResultNodes(segmentation), segmentIDs, Path(path))
+        return BackgroundTask(export.message(), export.write, [segmentation], onChange)
 
     def suggestPreset(self, volume: Any) -> str:
         from HMRFLevelSetLogic.anatomy.suggest import suggest_preset

@@ -1,7 +1,7 @@
 """The panel's state, kept in the parameter node so that it is saved with the scene."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import slicer
@@ -10,11 +10,13 @@ from HMRFLevelSetLogic import Settings
 from HMRFLevelSetLogic.presets import PRESETS
 from HMRFLevelSetLogic.settings import PARAMETERS
 
-from .request import DEFAULT_OUTPUTS, inNameOrder
+from .request import OUTPUTS, defaultOutputs, inNameOrder
+from .result_nodes import ResultNodes, referenced, resultsInScene
 
 FORMAT_VERSION = 1
 NODE_ROLES = ("volume", "region", "seeds", "start", "segmentation", "reference")
 LIST_ROLES = ("priors", "channels")
+_CHANNEL_ROLE = "HMRFLevelSetChannel"
 
 
 class Parameters:
@@ -36,8 +38,7 @@ class Parameters:
         return self.node.GetNodeReference(role)
 
     def references(self, role: str) -> list[Any]:
-        nodes = (self.node.GetNthNodeReference(role, n) for n in range(self.node.GetNumberOfNodeReferences(role)))
-        return [node for node in nodes if node is not None]
+        return referenced(self.node, role)
 
     def setReferences(self, role: str, nodes: Sequence[Any]) -> None:
         with slicer.util.NodeModify(self.node):
@@ -52,9 +53,37 @@ class Parameters:
         with slicer.util.NodeModify(self.node):
             self.setReferences(role, nodes)
             if role == "volume":
-                self.setReferences("segmentation", [])  # the last volume keeps its result
+                results = [each.segmentation for each in resultsInScene() if each.volume in nodes and each.volume]
+                self.setReferences("segmentation", results[-1:])
+                self.setReferences("channels", [])  # they show the last subject
+                if self.result is not None:
+                    self._recall(self.result)
             elif role == "region":
                 self.set(regionSegmentID="")
+
+    @property
+    def result(self) -> ResultNodes | None:
+        node = self.reference("segmentation")
+        return ResultNodes(node) if node is not None and ResultNodes(node).record else None
+
+    def choices(self) -> dict[str, Any]:
+        """What a result keeps, so that going back to its volume shows how it was made."""
+        return {"preset": self.preset, "settings": self.get("settings", {}), "outputs": self.outputs}
+
+    @staticmethod
+    def remember(result: ResultNodes, choices: dict[str, Any], channels: Sequence[Any]) -> None:
+        result.record = result.record | {"choices": choices}
+        result.segmentation.RemoveNodeReferenceIDs(_CHANNEL_ROLE)
+        for node in channels:
+            result.segmentation.AddNodeReferenceID(_CHANNEL_ROLE, node.GetID())
+
+    def _recall(self, result: ResultNodes) -> None:
+        self.set(**result.record.get("choices", {}))
+        self.setReferences("channels", referenced(result.segmentation, _CHANNEL_ROLE))
+
+    @property
+    def anatomy(self) -> str:
+        return self.values()["anatomy"]
 
     @property
     def preset(self) -> str:
@@ -62,7 +91,14 @@ class Parameters:
 
     @property
     def outputs(self) -> list[str]:
-        return self.get("outputs", list(DEFAULT_OUTPUTS))
+        """Those that are ticked, whether or not they are offered."""
+        ticked = self.get("outputs")
+        return defaultOutputs(self.anatomy) if ticked is None else ticked
+
+    def offeredOutputs(self) -> list[str]:
+        hasField = self.applies("bias") and self.values()["bias"] != "none"
+        offered = (name for name, each in OUTPUTS.items() if each.is_offered_for(self.anatomy))
+        return [name for name in offered if hasField or name not in ("bias", "corrected")]
 
     @property
     def chosen(self) -> bool:
@@ -70,7 +106,16 @@ class Parameters:
         return self.get("chosen", False)
 
     def usePreset(self, preset: str, settings: Settings | None = None, *, chosen: bool = True) -> None:
-        self.set(preset=preset, settings=(settings or Settings(**PRESETS[preset].values)).changed(), chosen=chosen)
+        settings = settings or Settings(**PRESETS[preset].values)
+        outputs = self.get("outputs") if settings.anatomy == self.anatomy else None
+        self.set(preset=preset, settings=settings.changed(), outputs=outputs, chosen=chosen)
+
+    def change(self, fix: Mapping[str, Any]) -> None:
+        """Does what a flag advises."""
+        if "preset" in fix:
+            self.usePreset(fix["preset"])
+        for name in fix.keys() - {"preset"}:
+            self.setValue(name, fix[name])
 
     def values(self) -> dict[str, Any]:
         """Every setting as it was entered, whether or not it is valid or applies to the method."""
@@ -82,10 +127,10 @@ class Parameters:
     def applies(self, name: str) -> bool:
         if name == "classes" and self.classesAreGiven():
             return False
-        return self.values()["method"] in PARAMETERS[name].methods
+        return self.values()["method"] in PARAMETERS[name].methods and self.anatomy in PARAMETERS[name].anatomies
 
     def classesAreGiven(self) -> bool:
-        return bool(self.reference("seeds") or self.references("priors")) or self.values()["anatomy"] != "none"
+        return bool(self.reference("seeds") or self.references("priors")) or self.anatomy != "none"
 
     def settings(self) -> Settings:
         """Raises `InputError` if the entered values do not fit together."""
@@ -102,6 +147,6 @@ class Parameters:
             "start": self.reference("start") if self.applies("start") else None,
             "priors": inNameOrder(self.references("priors")),
             "channels": [node for node in self.references("channels") if node is not self.reference("volume")],
-            "outputs": self.outputs,
+            "outputs": [name for name in self.offeredOutputs() if name in self.outputs],
             "segmentation": self.reference("segmentation"),
         }

@@ -10,14 +10,16 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError, Settings
+from HMRFLevelSetLogic.run import outputs as table
 from HMRFLevelSetLogic.settings import MAX_CLASSES
 from HMRFLevelSetLogic.voxels.machine import available_memory, describe_bytes
 
 from ..worker.exchange import Message
-from ..worker.tasks import OUTPUTS, maskOf
+from ..worker.tasks import maskOf
 from . import geometry, segments
 
-DEFAULT_OUTPUTS = ("bias", "corrected")
+# The labels are always there, as segments, and the slice views are the preview.
+OUTPUTS = {name: each for name, each in table.OUTPUTS.items() if name != "labels" and each.kind != "picture"}
 _USUAL_CLASSES = 5  # for the memory estimate, when the number is still to be found
 
 
@@ -33,7 +35,7 @@ class Request:
     start: Any = None  # a segmentation that starts the level set
     priors: Sequence[Any] = ()  # one probability volume for each class, in label order
     channels: Sequence[Any] = ()  # more volumes of the same subject
-    outputs: Sequence[str] = DEFAULT_OUTPUTS  # any of `tasks.OUTPUTS`
+    outputs: Sequence[str] | None = None  # any of `OUTPUTS`; None for the anatomy's defaults
     segmentation: Any = None  # where the segments go; None for a new node
 
     def inputs(self) -> list[Any]:
@@ -42,12 +44,15 @@ class Request:
 
     def message(self) -> Message:
         """The task for `tasks.segmentScan`. Raises `InputError` for one that cannot be done."""
-        for name in set(self.outputs) - set(OUTPUTS):
+        outputs = defaultOutputs(self.settings.anatomy) if self.outputs is None else list(self.outputs)
+        for name in set(outputs) - set(OUTPUTS):
             raise InputError(
                 _("There is no output {name}. Choose from {all}.").format(name=name, all=", ".join(OUTPUTS))
             )
+        if "thickness" in outputs:
+            outputs.append("surfaces")  # it colours them
         scan = scanOf(self.volume)
-        self._requireMemory(scan)
+        self._requireMemory(scan, outputs)
         steering: Message = {
             "channels": [self._onGrid(each, outside=math.nan) for each in self.channels],
             "priors": [self._onGrid(each, outside=0) for each in self.priors],
@@ -71,16 +76,16 @@ class Request:
             "steering": steering,
             "identities": identities,
             "startIdentities": painted if not identities and self.settings.anatomy == "none" else [],
-            "outputs": list(self.outputs),
+            "outputs": outputs,
         }
 
-    def _requireMemory(self, scan: np.ndarray) -> None:
+    def _requireMemory(self, scan: np.ndarray, outputs: Sequence[str]) -> None:
         from HMRFLevelSetLogic.engine.footprint import memory_needed
 
         classes = self.settings.classes or _USUAL_CLASSES
-        counts = {"bias": 1, "corrected": 1, "fractions": classes, "probabilities": classes}
+        counts = {name: classes if each.per_class else 1 for name, each in OUTPUTS.items() if each.kind == "volume"}
         # Each float volume exists twice while it is copied into the scene.
-        volumes = len(self.priors) + 2 * sum(counts.get(name, 0) for name in self.outputs)
+        volumes = len(self.priors) + 2 * sum(counts.get(name, 0) for name in outputs)
         needed = memory_needed(scan.shape, scan.dtype, 1 + len(self.channels)) + 4 * volumes * scan.size
         if needed > (available := available_memory()):
             text = _(
@@ -121,6 +126,10 @@ class Request:
         if not identities:
             raise InputError(_("Nothing is painted in {name} inside the volume.").format(name=node.GetName()))
         return labels, identities
+
+
+def defaultOutputs(anatomy: str) -> list[str]:
+    return [name for name in table.default_outputs(anatomy) if name in OUTPUTS]
 
 
 def scanOf(volume: Any) -> np.ndarray:

@@ -11,13 +11,13 @@ from ..worker.exchange import Message
 FORMAT_VERSION = 1
 _ROLE = "HMRFLevelSetOutput"
 _RECORD, _KEY, _GIVEN_NAME = "HMRFLevelSet.Run", "HMRFLevelSet.Output", "HMRFLevelSet.GivenName"
+_HIDDEN_WITH_SCAN = "HMRFLevelSet.HiddenWithScan"
 
 
 class ResultNodes:
-    """`outputs[key]` is a node, or None.
+    """`nodes[key]` is a node, or None.
 
-    The keys are bias, corrected, volumes, histogram, pores, report and comparison, and with a label fraction_2,
-    probability_2, surface_2 and points_2.
+    The keys are volumes, histogram, depth and comparison, and each output's stem, such as bias or surface_2.
     """
 
     def __init__(self, segmentation: Any) -> None:
@@ -27,9 +27,15 @@ class ResultNodes:
         return self.nodes().get(key)
 
     def nodes(self) -> dict[str, Any]:
-        count = self.segmentation.GetNumberOfNodeReferences(_ROLE)
-        nodes = (self.segmentation.GetNthNodeReference(_ROLE, index) for index in range(count))
-        return {node.GetAttribute(_KEY): node for node in nodes if node is not None}
+        return {node.GetAttribute(_KEY): node for node in referenced(self.segmentation, _ROLE)}
+
+    @property
+    def volume(self) -> Any:
+        """The scan that was segmented, or None if it is gone."""
+        return self.segmentation.GetNodeReference(self.segmentation.GetReferenceImageGeometryReferenceRole())
+
+    def models(self) -> list[Any]:
+        return [node for node in self.nodes().values() if node.IsA("vtkMRMLModelNode")]
 
     @property
     def record(self) -> Message:
@@ -45,15 +51,42 @@ class ResultNodes:
         return [flag["message"] for flag in self.record.get("warnings", [])]
 
 
+def referenced(node: Any, role: str) -> list[Any]:
+    nodes = (node.GetNthNodeReference(role, index) for index in range(node.GetNumberOfNodeReferences(role)))
+    return [each for each in nodes if each is not None]
+
+
+def resultsInScene() -> list[ResultNodes]:
+    """The oldest first."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    return [ResultNodes(node) for node in nodes if node.GetAttribute(_RECORD)]
+
+
+def isOutput(node: Any) -> bool:
+    return bool(node.GetAttribute(_KEY))
+
+
+def showResultsOf(volume: Any) -> None:
+    """Hides the results of every other scan, and brings back what was hidden of this one's."""
+    for result in resultsInScene():
+        for display in filter(None, (node.GetDisplayNode() for node in (result.segmentation, *result.models()))):
+            if result.volume is not volume and display.GetVisibility():
+                display.SetAttribute(_HIDDEN_WITH_SCAN, "1")
+                display.SetVisibility(False)
+            elif result.volume is volume and display.GetAttribute(_HIDDEN_WITH_SCAN):
+                display.RemoveAttribute(_HIDDEN_WITH_SCAN)
+                display.SetVisibility(True)
+
+
 class NodeWriter:
     """Hands out nodes for outputs, reusing those of the run before.
 
     A node that the user renamed, or that is in `inputs`, has become theirs: it is neither reused nor removed.
     """
 
-    def __init__(self, outputs: ResultNodes, volume: Any, inputs: Iterable[Any] = ()) -> None:
-        self.segmentation, self.volume = outputs.segmentation, volume
-        self._old = outputs.nodes()
+    def __init__(self, result: ResultNodes, volume: Any, inputs: Iterable[Any] = ()) -> None:
+        self.segmentation, self.volume = result.segmentation, volume
+        self._old = result.nodes()
         self._new: dict[str, Any] = {}
         self._protected = list(inputs)
 

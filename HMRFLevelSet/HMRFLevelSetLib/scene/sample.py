@@ -1,37 +1,23 @@
-"""A generated scan for the Sample Data module, so that nothing has to be downloaded."""
+"""A generated scan for the Sample Data module. It ships with the extension, so nothing is downloaded."""
 
-from typing import Any
+import hashlib
+from pathlib import Path
 
-import slicer
 from slicer.i18n import tr as _
 
 NAME = "HMRFPhantom"
 
 
-def register(thumbnailPath: str) -> None:
+def register(resources: Path) -> None:
     import SampleData
 
+    path = (resources / f"{NAME}.nrrd").resolve()
     SampleData.SampleDataLogic.registerCustomSampleDataSource(
         category=_("HMRF Level Set"),
         sampleName=NAME,
-        uris="",
+        uris=path.as_uri(),
+        fileNames=path.name,
         nodeNames=NAME,
-        thumbnailFileName=thumbnailPath,
-        customDownloader=_show,
+        checksums="SHA256:" + hashlib.sha256(path.read_bytes()).hexdigest(),  # Slicer may have cached an older one
+        thumbnailFileName=str(resources / "Icons" / f"{NAME}.png"),
     )
-
-
-def _show(source: Any) -> None:
-    slicer.util.setSliceViewerLayers(background=load()[0], fit=True)
-
-
-def load() -> tuple[Any, Any]:
-    """A new volume node with the shaded, noisy phantom, and the `Phantom` with its truth."""
-    from HMRFLevelSetLogic.phantoms import demo
-
-    phantom = demo()
-    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(NAME))
-    volume.SetSpacing(*phantom.spacing[::-1])
-    slicer.util.updateVolumeFromArray(volume, phantom.scan)
-    volume.CreateDefaultDisplayNodes()
-    return volume, phantom

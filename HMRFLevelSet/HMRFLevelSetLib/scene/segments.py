@@ -21,6 +21,8 @@ _GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterNa
 _TERMINOLOGY = slicer.vtkSegment.GetTerminologyEntryTagName()
 # The fingerprints of a run's segments, by ID. It is on the node, because a segment's tags go with it when copied.
 _AS_MADE = "HMRFLevelSet.AsMade"
+# In 3D, these tissues of an anatomy would hide the bones, the lungs or the brain.
+_FAINT, _FAINT_OPACITY, _FLUID = ("fat", "soft tissue"), 0.08, "CSF"
 
 
 def _tag(segment: Any, name: str) -> str:
@@ -58,9 +60,51 @@ def onGrid(node: Any, volume: Any, segmentIDs: Sequence[str] | None = None) -> M
     return {"layers": layers, "segments": segments}
 
 
+def layerOf(segment: Any) -> Any:
+    """The layer that holds the segment. It is empty for a segment that is only a surface."""
+    return segment.GetRepresentation(_LABELMAP) or slicer.vtkOrientedImageData()
+
+
+def maskInLayer(segment: Any) -> np.ndarray:
+    return geometry.voxelsOf(layerOf(segment)) == segment.GetLabelValue()
+
+
+def pointInside(node: Any, segmentID: str) -> Sequence[float] | None:
+    """In world RAS, the deepest voxel of the segment's largest slice. A centroid may lie outside the segment."""
+    from scipy import ndimage
+
+    segment = node.GetSegmentation().GetSegment(segmentID)
+    mask = maskInLayer(segment)
+    if not mask.any():
+        return None
+    z = int(np.argmax([np.count_nonzero(each) for each in mask]))
+    depth = ndimage.distance_transform_edt(np.pad(mask[z], 1))[1:-1, 1:-1]
+    y, x = np.unravel_index(depth.argmax(), depth.shape)
+    own = geometry.labelmapToRas(layerOf(segment)) @ (x, y, z, 1)
+    return geometry.transformBetween(node).TransformDoublePoint(*own[:3])
+
+
+def madeByRun(node: Any) -> list[str]:
+    """The IDs that the last run gave its classes, in their order."""
+    return list(json.loads(node.GetAttribute(_AS_MADE) or "{}"))
+
+
+def isShownIn3D(node: Any) -> bool:
+    return bool(
+        node.GetSegmentation().GetNumberOfSegments() and node.GetSegmentation().ContainsRepresentation(_SURFACE)
+    )
+
+
+def solidIn3D(node: Any) -> list[str]:
+    """The IDs of the segments that the 3D view draws, and not faintly."""
+    display = node.GetDisplayNode()
+    shown = filter(display.GetSegmentVisibility, node.GetSegmentation().GetSegmentIDs())
+    return [each for each in shown if display.GetSegmentVisibility3D(each) and display.GetSegmentOpacity3D(each) >= 0.5]
+
+
 def _fingerprint(segment: Any) -> str:
     """Changes with any edit to the segment, but not with the cropping and renumbering that saving does."""
-    mask = geometry.voxelsOf(segment.GetRepresentation(_LABELMAP)) == segment.GetLabelValue()
+    mask = maskInLayer(segment)
     mask = mask[geometry.boundingBox(mask) or np.s_[:0, :0, :0]]
     status = slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment)
     color = [round(255 * round(part, 5)) for part in segment.GetColor()]
@@ -85,15 +129,18 @@ def usersSegments(node: Any) -> list[str]:
 def liesOn(node: Any, volume: Any) -> bool:
     """Whether it can take the volume's grid and transform without moving, resampling or cutting a segment."""
     segmentation = node.GetSegmentation()
-    if node.GetTransformNodeID() != volume.GetTransformNodeID():
-        return False
+    sameTransform = node.GetTransformNodeID() == volume.GetTransformNodeID()
+    return sameTransform and fitGrid(segmentation, segmentation.GetSegmentIDs(), volume)
+
+
+def fitGrid(segmentation: Any, segmentIDs: Sequence[str], volume: Any) -> bool:
+    """Whether the segments are made of the volume's voxels, before the transforms of both."""
     if segmentation.GetSourceRepresentationName() != _LABELMAP:
         return False
     fromRas = np.linalg.inv(geometry.indexToRas(volume))
-    for segmentID in segmentation.GetSegmentIDs():
-        segment = segmentation.GetSegment(segmentID)
-        labelmap = segment.GetRepresentation(_LABELMAP)
-        if box := geometry.boundingBox(geometry.voxelsOf(labelmap) == segment.GetLabelValue()):
+    for segment in map(segmentation.GetSegment, segmentIDs):
+        labelmap = layerOf(segment)
+        if box := geometry.boundingBox(maskInLayer(segment)):
             # Whole steps along the volume's axes, in either direction: Slicer flips left-handed volumes as it loads.
             matrix = (fromRas @ geometry.labelmapToRas(labelmap))[:3]
             steps = np.abs(matrix[:, :3].round()).sum(axis=0)
@@ -109,7 +156,7 @@ def liesOn(node: Any, volume: Any) -> bool:
 def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> list[str]:
     """Puts the classes in place of all segments but `keep`, on a layer of their own. Returns the new IDs."""
     segmentation = node.GetSegmentation()
-    shownIn3D = segmentation.GetNumberOfSegments() and segmentation.ContainsRepresentation(_SURFACE)
+    shownIn3D = isShownIn3D(node)
     keptLayers = [segmentation.GetSegment(each).GetRepresentation(_LABELMAP) for each in keep]
     keptNames = {segmentation.GetSegment(each).GetName() for each in keep}
     for segmentID in set(segmentation.GetSegmentIDs()) - set(keep):
@@ -124,7 +171,7 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.CreateDefaultDisplayNodes()
     layer = geometry.labelmapOf(answer["labels"], geometry.indexToRas(volume))
-    asMade = {}
+    display, asMade = node.GetDisplayNode(), {}
     for each in answer["classes"]:
         segment = slicer.vtkSegment()
         name = each["name"]
@@ -137,7 +184,10 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
         segmentation.AddSegment(segment)
         segmentID = segmentation.GetSegmentIdBySegment(segment)
         asMade[segmentID] = _fingerprint(segment)
-        node.GetDisplayNode().SetSegmentVisibility(segmentID, each["label"] != answer["surroundings"])
+        display.SetSegmentVisibility(segmentID, each["label"] != answer["surroundings"])
+        if answer["record"]["settings"]["anatomy"] != "none":
+            display.SetSegmentVisibility3D(segmentID, name != _FLUID)
+            display.SetSegmentOpacity3D(segmentID, _FAINT_OPACITY if name in _FAINT else 1.0)
     node.SetAttribute(_AS_MADE, json.dumps(asMade))
     if shownIn3D:
         node.CreateClosedSurfaceRepresentation()

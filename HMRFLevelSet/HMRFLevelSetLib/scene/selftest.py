@@ -8,7 +8,6 @@ import slicer
 
 from HMRFLevelSetLogic import Settings
 
-from . import sample
 from .logic import SceneLogic
 from .result_nodes import ResultNodes
 
@@ -18,13 +17,25 @@ def clearScene() -> None:
 
 
 def checkBlockingRun(test: TestCase, logic: SceneLogic) -> None:
-    volume, phantom = sample.load()
+    volume, phantom = _load()
     _check(test, logic.run(volume, Settings(classes=phantom.classes)), volume, phantom)
 
 
 def checkBackgroundRun(test: TestCase, logic: SceneLogic) -> None:
-    volume, phantom = sample.load()
+    volume, phantom = _load()
     _check(test, logic.start(volume, Settings(classes=phantom.classes)).wait(), volume, phantom)
+
+
+def _load() -> tuple[Any, Any]:
+    """A new volume node with the shaded, noisy phantom, and the `Phantom` with its truth."""
+    from HMRFLevelSetLogic.phantoms import demo
+
+    phantom = demo()
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "HMRFPhantom")
+    volume.SetSpacing(*phantom.spacing[::-1])
+    slicer.util.updateVolumeFromArray(volume, phantom.scan)
+    volume.CreateDefaultDisplayNodes()
+    return volume, phantom
 
 
 def _check(test: TestCase, outputs: ResultNodes, volume: Any, phantom: Any) -> None:

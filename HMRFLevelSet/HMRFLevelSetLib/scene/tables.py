@@ -10,8 +10,11 @@ from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
 from ..worker.exchange import Message
-from .geometry import RAS_TO_LPS
+from .geometry import RAS_TO_LPS, transformBetween
 from .result_nodes import NodeWriter
+from .wording import quantityAndUnit
+
+POSITION = ("r_mm", "a_mm", "s_mm")
 
 
 def _table(writer: NodeWriter, key: str, title: str, columns: Mapping[str, tuple[str, Any]]) -> Any:
@@ -25,7 +28,7 @@ def _table(writer: NodeWriter, key: str, title: str, columns: Mapping[str, tuple
                 for text in values:
                     column.InsertNextValue(text)
             else:
-                numbers = np.asarray(values)
+                numbers = np.asarray([np.nan if each is None else each for each in values])
                 kind = vtk.VTK_LONG_LONG if numbers.dtype.kind == "i" else vtk.VTK_DOUBLE
                 column = numpy_support.numpy_to_vtk(numbers, True, kind)
             column.SetName(name)
@@ -53,20 +56,19 @@ def writeVolumes(writer: NodeWriter, classes: Sequence[Message]) -> None:
     _table(writer, "volumes", _("volumes"), columns)
 
 
-def writePores(writer: NodeWriter, pores: Sequence[Message]) -> None:
-    toWorld = vtk.vtkGeneralTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(writer.volume.GetParentTransformNode(), None, toWorld)
-    own = (RAS_TO_LPS * (pore["x_mm"], pore["y_mm"], pore["z_mm"]) for pore in pores)
-    centres = np.reshape([toWorld.TransformDoublePoint(*centre) for centre in own], (-1, 3))
-    columns = {
-        "volume_mm3": (_("Volume (mm³)"), _column(pores, "volume_mm3")),
-        "diameter_mm": (_("Diameter (mm)"), _column(pores, "diameter_mm")),
-        "r_mm": (_("R (mm)"), centres[:, 0]),
-        "a_mm": (_("A (mm)"), centres[:, 1]),
-        "s_mm": (_("S (mm)"), centres[:, 2]),
-        "voxels": (_("Voxels"), _column(pores, "voxels")),
-    }
-    _table(writer, "pores", _("pores"), columns)
+def writeColumns(writer: NodeWriter, key: str, title: str, columns: Message) -> None:
+    """One of the engine's tables. Its positions, in the volume's own LPS, become world RAS."""
+    if "x_mm" in columns:
+        own = RAS_TO_LPS * np.transpose([columns.pop(f"{axis}_mm") for axis in "xyz"])
+        transform = transformBetween(writer.volume)
+        positions = np.reshape([transform.TransformDoublePoint(*each) for each in own], (-1, 3))
+        columns |= dict(zip(POSITION, positions.T, strict=True))
+    _table(writer, key, title, {name: (_heading(name), values) for name, values in columns.items()})
+
+
+def _heading(name: str) -> str:
+    quantity, unit = quantityAndUnit(name)
+    return f"{quantity} ({unit})" if unit else quantity
 
 
 def writeComparison(writer: NodeWriter, rows: Sequence[Message]) -> Any:
@@ -96,7 +98,8 @@ def writeHistogram(writer: NodeWriter, histogram: Message, classes: Sequence[Mes
 
     chart = writer.node("vtkMRMLPlotChartNode", "histogram", _("histogram"))
     chart.RemoveAllPlotSeriesNodeIDs()
-    chart.SetTitle(_("Histogram and fitted classes"))
+    chart.SetTitle(_("Histogram, with each segment in its colour"))
+    chart.SetLegendVisibility(False)  # Slicer draws it over the curves
     chart.SetXAxisTitle(_("Corrected intensity"))
     chart.SetYAxisTitle(_("Voxels"))
     for name, title, _values, color in curves:

@@ -6,16 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import ctk
 import qt
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 
 from HMRFLevelSetLogic.settings import Parameter
 
-
-def translated(text: str) -> str:
-    """For the engine's labels, help and stages, which cannot call Slicer's translator themselves."""
-    return translate("HMRFLevelSetLogic", text)
+from ..scene.wording import translated
 
 
 class Editor(ABC):
@@ -105,6 +102,25 @@ class _Number(Editor):
 
     def _write(self, value: float | None) -> None:
         self.widget.value = self.widget.minimum if value is None else value
+
+
+class Slider(Editor):
+    """For a number that always has a value, and that people set by eye."""
+
+    signal = "valueChanged(double)"
+
+    def _create(self) -> Any:
+        slider, parameter = ctk.ctkSliderWidget(), self.parameter
+        slider.minimum, slider.maximum = parameter.minimum, parameter.maximum
+        slider.singleStep = (parameter.maximum - parameter.minimum) / 20
+        slider.pageStep = 2 * slider.singleStep
+        return slider
+
+    def _read(self) -> float:
+        return self.widget.value
+
+    def _write(self, value: float) -> None:
+        self.widget.value = value
 
 
 class _Numbers(Editor):

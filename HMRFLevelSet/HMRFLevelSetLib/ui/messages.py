@@ -1,4 +1,4 @@
-"""The line of text under Apply, shared by the panel and the effect."""
+"""The line of text under Apply, shared by the panel and the effects."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ from slicer.i18n import tr as _
 from HMRFLevelSetLogic import Cancelled, InputError
 
 from ..scene.background import BackgroundTask
-from .editors import translated
+from ..scene.wording import translated
+
+SHOWN_ERRORS = InputError, OSError, MemoryError, RuntimeError
 
 
 def describeError(error: Exception) -> str:

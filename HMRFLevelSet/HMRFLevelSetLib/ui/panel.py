@@ -1,6 +1,8 @@
 """The module's panel. The parameter node holds the state: widgets write to it, and `refresh` shows it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -12,20 +14,22 @@ from slicer.util import VTKObservationMixin
 from HMRFLevelSetLogic import InputError
 from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings, save_settings
 from HMRFLevelSetLogic.presets import PRESETS
-from HMRFLevelSetLogic.settings import PARAMETERS
 
 from ..scene.background import BackgroundTask
+from ..scene.export import SurfaceExport
 from ..scene.parameters import LIST_ROLES, NODE_ROLES, Parameters
-from ..scene.result_nodes import ResultNodes
-from ..worker.tasks import OUTPUTS
-from .editors import editorFor, translated
-from .messages import describeError, showProgress, showText
+from ..scene.result_nodes import isOutput, showResultsOf
+from ..scene.wording import translated
+from . import views
+from .messages import SHOWN_ERRORS, describeError, showProgress, showText
 from .results_section import ResultsSection
+from .settings_section import SettingsSection
 
 _SEGMENT_EVENTS = (
     slicer.vtkSegmentation.SegmentAdded,
     slicer.vtkSegmentation.SegmentRemoved,
     slicer.vtkSegmentation.SegmentModified,
+    slicer.vtkSegmentation.SourceRepresentationModified,
 )
 
 
@@ -35,32 +39,22 @@ class Panel(VTKObservationMixin):
         self.logic = logic
         self.widget = slicer.util.loadUI(formPath)
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
-        self.results = ResultsSection(ui)
+        self.results = ResultsSection(ui, lambda fix: self._slot(self._applyWith, fix)())
+        self.settings = SettingsSection(ui, self._setter, self._slot(self._onOutputsChosen))
         self.task: BackgroundTask | None = None
         self._entered = self._refreshing = self._refilling = False
         self._message = ""
         self._regionSegmentIDs: list[str] = []
         self._suggestion: tuple[Any, str | None] = (None, None)
+        self._lastActiveID = views.selectionNode().GetActiveVolumeID()
 
         self.selectors = {role: getattr(ui, f"{role}Selector") for role in NODE_ROLES + LIST_ROLES}
         for role, selector in self.selectors.items():
             selector.setMRMLScene(slicer.mrmlScene)
             signal = "checkedNodesChanged()" if role in LIST_ROLES else "currentNodeChanged(vtkMRMLNode*)"
             selector.connect(signal, self._slot(self._onNodesChosen, role))
-        ui.tableView.setMRMLScene(slicer.mrmlScene)
         for preset in PRESETS.values():
             ui.presetComboBox.addItem(translated(preset.title))
-        self.editors = {name: editorFor(each, self._setter(name)) for name, each in PARAMETERS.items()}
-        for row, (name, editor) in enumerate(self.editors.items()):
-            grid = ui.settingsFrame.layout()
-            if name == "classes":
-                grid, row = ui.inputsSection.layout(), 3  # the form leaves this row free
-            grid.addWidget(editor.label, row, 0)
-            grid.addWidget(editor.widget, row, 1)
-        ui.settingsFrame.layout().setColumnStretch(1, 1)
-        self.outputBoxes = {name: getattr(ui, f"{name}CheckBox") for name in OUTPUTS}
-        for box in self.outputBoxes.values():
-            box.connect("toggled(bool)", self._slot(self._onOutputsChosen))
 
         ui.presetComboBox.connect("activated(int)", self._slot(self._onPresetChosen))
         ui.regionSegmentComboBox.connect("activated(int)", self._slot(self._onRegionSegmentChosen))
@@ -69,6 +63,7 @@ class Panel(VTKObservationMixin):
         ui.saveButton.connect("clicked()", self._slot(self._saveSettings))
         ui.applyButton.connect("clicked()", self._slot(self._apply))
         ui.compareButton.connect("clicked()", self._slot(self._compare))
+        ui.exportButton.connect("clicked()", self._slot(self._export))
         ui.reportButton.connect("clicked()", self._slot(self.results.saveReport))
         ui.cancelButton.connect("clicked()", self._cancel)
 
@@ -108,7 +103,7 @@ class Panel(VTKObservationMixin):
                 self._message = ""
                 try:
                     action(*arguments)
-                except (InputError, OSError, MemoryError, RuntimeError) as error:
+                except SHOWN_ERRORS as error:
                     self._message = describeError(error)
                 self.refresh()
 
@@ -125,6 +120,7 @@ class Panel(VTKObservationMixin):
 
     def _afterRefill(self, scene: Any, event: str) -> None:
         self._refilling = False
+        self._lastActiveID = views.selectionNode().GetActiveVolumeID()  # a saved scene keeps its own choice
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _onNodeAboutToBeRemoved(self, scene: Any, event: str, node: Any) -> None:
@@ -137,8 +133,34 @@ class Panel(VTKObservationMixin):
     def _onNodesChosen(self, role: str) -> None:
         selector, parameters = self.selectors[role], self.parameters
         nodes = selector.checkedNodes() if role in LIST_ROLES else [selector.currentNode()]
-        if [node for node in nodes if node is not None] != parameters.references(role):
+        if [node for node in nodes if node is not None] == parameters.references(role):
+            return
+        if role == "volume":
+            self._chooseVolume(parameters, nodes[0])
+            if nodes[0] is not None:
+                views.showScan(nodes[0])
+        else:
             parameters.choose(role, nodes)
+
+    def _chooseVolume(self, parameters: Parameters, volume: Any) -> None:
+        """The user's preset and settings carry over to a scan of the same kind, and not to another kind."""
+        last, suggested = self._suggestion[1], self._suggested(volume)
+        with slicer.util.NodeModify(parameters.node):
+            if last and suggested not in (None, last):
+                parameters.usePreset(str(suggested), chosen=False)
+            parameters.choose("volume", [volume])
+        showResultsOf(volume)
+
+    def _followLoadedVolume(self, parameters: Parameters) -> None:
+        """Once a scan has its result, the next that Slicer shows is the next to segment."""
+        activeID = views.selectionNode().GetActiveVolumeID()
+        if activeID and activeID != self._lastActiveID and parameters.result is not None:
+            active = slicer.mrmlScene.GetNodeByID(activeID)
+            inUse = (node for role in ("volume", *LIST_ROLES) for node in parameters.references(role))
+            isScan = active is not None and active.GetClassName() == "vtkMRMLScalarVolumeNode" and not isOutput(active)
+            if isScan and active not in inUse:
+                self._chooseVolume(parameters, active)
+        self._lastActiveID = activeID
 
     def _onPresetChosen(self) -> None:
         self.parameters.usePreset(list(PRESETS)[self.ui.presetComboBox.currentIndex])
@@ -147,7 +169,7 @@ class Panel(VTKObservationMixin):
         self.parameters.set(regionSegmentID=self._regionSegmentIDs[self.ui.regionSegmentComboBox.currentIndex])
 
     def _onOutputsChosen(self) -> None:
-        self.parameters.set(outputs=[name for name, box in self.outputBoxes.items() if box.checked])
+        self.parameters.set(outputs=self.settings.tickedOutputs())
 
     def _loadSettings(self) -> None:
         if path := qt.QFileDialog.getOpenFileName(self.widget, _("Load settings"), "", "JSON (*.json)"):
@@ -161,22 +183,48 @@ class Panel(VTKObservationMixin):
 
     def _apply(self) -> None:
         parameters = self.parameters
-        volume = parameters.reference("volume")
+        volume, options, choices = parameters.reference("volume"), parameters.options(), parameters.choices()
 
         def onChange(task: BackgroundTask) -> None:
             if task.result is not None:
+                Parameters.remember(task.result, choices, options["channels"])
                 self._showResult(task.result, volume)
             self._onTaskChange(task)
 
-        self.task = self.logic.start(volume, parameters.settings(), onChange=onChange, **parameters.options())
+        self.task = self.logic.start(volume, parameters.settings(), onChange=onChange, **options)
         self.ui.applyButton.clearFocus()  # disabling it would pass the focus on to Classes
 
-    def _showResult(self, outputs: ResultNodes, volume: Any) -> None:
-        if self.parameters.reference("volume") is volume:  # unless the user has gone on to another scan
-            self.parameters.setReferences("segmentation", [outputs.segmentation])
-            views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-            if not any(view.GetBackgroundVolumeID() == volume.GetID() for view in views):
-                slicer.util.setSliceViewerLayers(background=volume, fit=True)
+    def _applyWith(self, fix: Mapping[str, Any]) -> None:
+        self.parameters.change(fix)
+        self._apply()
+
+    def _showResult(self, result: Any, volume: Any) -> None:
+        current = self.parameters.reference("volume")
+        showResultsOf(current)
+        if current is volume:  # unless the user has gone on to another scan
+            self.parameters.setReferences("segmentation", [result.segmentation])
+            views.showScan(volume)
+            if result.models():
+                views.center3D()
+
+    def _export(self) -> None:
+        result, segmentIDs = self.results.result, self.results.chosenSegments()
+        SurfaceExport.check(result, segmentIDs)
+        names = ", ".join(result.segmentation.GetSegmentation().GetSegment(each).GetName() for each in segmentIDs)
+        fileName = re.sub(r"[^\w ,.-]", "_", f"{(result.volume or result.segmentation).GetName()} {names}")[:120]
+        title = _("Export {names}").format(names=names)
+        if not (path := qt.QFileDialog.getSaveFileName(self.widget, title, fileName + ".stl", "STL (*.stl)")):
+            return
+        if not path.lower().endswith(".stl"):  # not every system's dialog adds the ending
+            path += ".stl"
+            if Path(path).exists():
+                raise InputError(_("{path} exists. Type its whole name to replace it.").format(path=path))
+
+        def onChange(task: BackgroundTask) -> None:
+            self._onTaskChange(task, _("Saved {names} as {path}").format(names=names, path=path))
+
+        self.task = self.logic.startExport(result.segmentation, segmentIDs, path, onChange=onChange)
+        self.ui.exportButton.clearFocus()
 
     def _compare(self) -> None:
         def onChange(task: BackgroundTask) -> None:
@@ -192,11 +240,11 @@ class Panel(VTKObservationMixin):
         if self.task is not None:
             self.task.cancel()
 
-    def _onTaskChange(self, task: BackgroundTask) -> None:
+    def _onTaskChange(self, task: BackgroundTask, success: str = "") -> None:
         if task.running:
             showProgress(self.ui.progressBar, task)
         else:
-            self.task, self._message = None, describeError(task.error) if task.error else ""
+            self.task, self._message = None, describeError(task.error) if task.error else success
             self.refresh()
 
     def refresh(self) -> None:
@@ -207,17 +255,18 @@ class Panel(VTKObservationMixin):
             parameters = self.parameters
             self._showNodes(parameters)
             self._showPreset(parameters)
-            self._showSettings(parameters)
+            self.settings.show(parameters)
             self._showRun(parameters)
-            self.results.show(parameters.reference("segmentation"), parameters.reference("volume"))
+            self.results.show(parameters.result, parameters.reference("volume"), idle=self.task is None)
             self._watch(parameters)
         finally:
             self._refreshing = False
 
     def _watch(self, parameters: Parameters) -> None:
-        wanted = [(parameters.node, vtk.vtkCommand.ModifiedEvent)]
-        wanted += [(node, vtk.vtkCommand.ModifiedEvent) for node in parameters.references("volume")]
-        wanted += [(node, event) for node in parameters.references("region") for event in _SEGMENT_EVENTS]
+        nodes = parameters.node, views.selectionNode(), *parameters.references("volume")
+        wanted = [(node, vtk.vtkCommand.ModifiedEvent) for node in nodes]
+        segmentations = parameters.references("region") + parameters.references("segmentation")
+        wanted += [(node, event) for node in segmentations for event in _SEGMENT_EVENTS]
         watched = [(node, event) for node, event, *_rest in self.Observations if node is not slicer.mrmlScene]
         for node, event in set(watched) - set(wanted):
             self.removeObserver(node, event, self._onChange)
@@ -227,7 +276,8 @@ class Panel(VTKObservationMixin):
     def _showNodes(self, parameters: Parameters) -> None:
         ui = self.ui
         if parameters.reference("volume") is None and ui.volumeSelector.currentNode() is not None:
-            parameters.choose("volume", [ui.volumeSelector.currentNode()])
+            self._chooseVolume(parameters, ui.volumeSelector.currentNode())
+        self._followLoadedVolume(parameters)
         for role in NODE_ROLES:
             self.selectors[role].setCurrentNode(parameters.reference(role))
         for role in LIST_ROLES:
@@ -260,34 +310,13 @@ class Panel(VTKObservationMixin):
 
     def _showPreset(self, parameters: Parameters) -> None:
         suggested = self._suggested(parameters.reference("volume"))
-        if suggested not in (None, parameters.preset) and not parameters.chosen:
+        if suggested not in (None, parameters.preset) and not parameters.chosen and parameters.result is None:
             parameters.usePreset(str(suggested), chosen=False)
         self.ui.presetComboBox.currentIndex = list(PRESETS).index(parameters.preset)
         lines = [translated(PRESETS[parameters.preset].help)]
-        if suggested not in (None, "general"):
+        if suggested not in (None, "general", parameters.preset):
             lines.append(_("Suggested for this volume: {preset}.").format(preset=translated(PRESETS[suggested].title)))
         self.ui.presetHintLabel.text = "\n".join(lines)
-
-    def _showSettings(self, parameters: Parameters) -> None:
-        values = parameters.values()
-        for name, editor in self.editors.items():
-            applies = parameters.applies(name)
-            if name == "classes":
-                editor.widget.enabled = applies
-                editor.show(values[name] if applies else None)
-            else:
-                editor.label.visible = editor.widget.visible = applies
-                editor.show(values[name])
-        self.ui.startLabel.visible = self.ui.startSelector.visible = parameters.applies("start")
-        # Seeds left over from another scan would otherwise steer this one unseen.
-        titles = {"seeds": _("seeds"), "start": _("start labels"), "priors": _("priors"), "channels": _("channels")}
-        options = parameters.options()
-        used = ", ".join(title for role, title in titles.items() if options[role])
-        self.ui.advancedSection.text = _("Advanced (using {inputs})").format(inputs=used) if used else _("Advanced")
-        for name, box in self.outputBoxes.items():
-            box.checked = name in parameters.outputs
-        hasField = parameters.applies("bias") and values["bias"] != "none"
-        self.ui.biasCheckBox.enabled = self.ui.correctedCheckBox.enabled = hasField
 
     def _showRun(self, parameters: Parameters) -> None:
         ui, problem = self.ui, ""

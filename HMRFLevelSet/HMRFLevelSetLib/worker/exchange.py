@@ -7,8 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from HMRFLevelSetLogic.voxels.grid import Grid
+
 Message = dict[str, Any]
 REQUEST, ANSWER = "request", "answer"
+
+
+def gridIn(message: Message) -> Grid:
+    return Grid(**{name: tuple(values) for name, values in message["grid"].items()})
 
 
 def write(folder: Path, name: str, message: Message) -> None:

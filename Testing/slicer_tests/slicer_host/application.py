@@ -10,7 +10,7 @@ import slicer
 import vtk
 from PySide6 import QtCore, QtWidgets
 
-from . import pythonqt, scripted, segment_editor, widgets  # noqa: F401
+from . import pythonqt, scripted, segment_editor, widgets
 from .cli_runner import cli_logic
 from .pythonqt import stored, wrap
 
@@ -69,10 +69,37 @@ class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
         self._python.setup()
 
 
+class qMRMLThreeDView(QtCore.QObject):
+    _centred = 0
+
+    def resetFocalPoint(self):
+        pass
+
+    def resetCamera(self, rotation, translation, distance):
+        self._centred += translation
+
+
+class qMRMLThreeDWidget(QtCore.QObject):
+    def __init__(self):
+        super().__init__()
+        self._view = qMRMLThreeDView()
+
+    def threeDView(self):
+        return self._view
+
+
 class qSlicerLayoutManager(QtCore.QObject):
     """The layout is that of the scene's layout node, which Slicer's own logics change too."""
 
     layout = QtCore.Property(int, lambda self: self._node().GetViewArrangement())
+    threeDViewCount = QtCore.Property(int, lambda self: 1)
+
+    def __init__(self):
+        super().__init__()
+        self._threeD = qMRMLThreeDWidget()
+
+    def threeDWidget(self, index):
+        return [self._threeD][index]
 
     def setLayout(self, layout):
         self._node().SetViewArrangement(layout)
@@ -188,6 +215,7 @@ class Host:
         slicer.app = wrap(application)
         slicer.qSlicerSegmentEditorAbstractEffect = segment_editor.qSlicerSegmentEditorAbstractEffect
         sys.modules["qt"] = pythonqt.qt_module()
+        _provide("ctk", ctkSliderWidget=pythonqt.Class(widgets.ctkSliderWidget))
         _provide("slicer.i18n", tr=scripted.tr, translate=scripted.translate)
         _provide(
             "slicer.ScriptedLoadableModule", **{n: c for n, c in vars(scripted).items() if n.startswith("Scripted")}

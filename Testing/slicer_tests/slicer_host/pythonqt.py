@@ -21,6 +21,9 @@ def stand_in(cls):
 class _Enum(int):
     member = None
 
+    def __or__(self, other):
+        return wrap(self.member | other.member)
+
 
 def wrap(value):
     if isinstance(value, enum.Enum):
@@ -79,8 +82,12 @@ class _Instance:
         if len(parameters) > offered:
             raise TypeError(f"{slot} takes more arguments than {signature} gives")
         signal = getattr(self._real, name or signature.partition("(")[0])
-        signal.connect(lambda *arguments: slot(*map(wrap, arguments[: len(parameters)])))
+        made = signal.connect(lambda *arguments: slot(*map(wrap, arguments[: len(parameters)])))
+        vars(self._real).setdefault("_connections", {})[signature, slot] = made
         return True
+
+    def disconnect(self, signature, slot):
+        return QtCore.QObject.disconnect(self._real._connections.pop((signature, slot)))
 
 
 class Class:

@@ -1,12 +1,17 @@
 """Stand-ins for the Python that only the desktop application ships."""
 
+import hashlib
 import importlib.util
 import sys
+import tempfile
 import unittest
+from collections import namedtuple
 from pathlib import Path
+from urllib.request import urlretrieve
 
 import slicer
 
+Sample = namedtuple("Sample", "uri fileName nodeName checksum thumbnail")
 SAMPLES = {}
 
 
@@ -28,9 +33,6 @@ def translate(context, text):
 class ScriptedLoadableModule:
     def __init__(self, parent):
         self.parent = parent
-
-    def resourcePath(self, filename):
-        return str(Path(self.parent.path).parent / "Resources" / filename)
 
 
 class ScriptedLoadableModuleWidget:
@@ -70,6 +72,17 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
 
 
 class SampleDataLogic:
+    """Like the real one, it copies the address into the cache, verifies the copy and loads it."""
+
     @staticmethod
-    def registerCustomSampleDataSource(category, sampleName, uris, nodeNames, thumbnailFileName, customDownloader):
-        SAMPLES[sampleName] = thumbnailFileName, customDownloader
+    def registerCustomSampleDataSource(category, sampleName, uris, fileNames, nodeNames, checksums, thumbnailFileName):
+        SAMPLES[sampleName] = Sample(uris, fileNames, nodeNames, checksums, thumbnailFileName)
+
+    def downloadSample(self, sampleName):
+        sample = SAMPLES[sampleName]
+        assert sample.uri.startswith("file:")
+        with tempfile.TemporaryDirectory() as cache:
+            path = Path(cache, sample.fileName)
+            urlretrieve(sample.uri, path)
+            assert sample.checksum == "SHA256:" + hashlib.sha256(path.read_bytes()).hexdigest()
+            return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), sample.nodeName)

@@ -14,6 +14,7 @@ REGISTERED = {}
 
 class qSlicerSegmentEditorAbstractEffect(QtCore.QObject):
     ModificationModeSet = slicer.vtkSlicerSegmentEditorLogic.ModificationModeSet
+    ModificationModeAdd = slicer.vtkSlicerSegmentEditorLogic.ModificationModeAdd
     name = stored(str, "name", "")
     title = stored(str, "title", "")
     perSegment = stored(bool, "perSegment", True)
@@ -49,7 +50,9 @@ class qSlicerSegmentEditorAbstractEffect(QtCore.QObject):
             self.setParameter(name, value)
 
     def confirmCurrentSegmentVisible(self):
-        return 1
+        """For a hidden segment the application opens a modal dialog. This user clicks Cancel."""
+        node = self.parameterSetNode()
+        return int(node.GetSegmentationNode().GetDisplayNode().GetSegmentVisibility(node.GetSelectedSegmentID()))
 
     def sourceVolumeImageData(self):
         return self._logic.GetAlignedSourceVolume() if self._logic.UpdateAlignedSourceVolume() else None
@@ -60,10 +63,8 @@ class qSlicerSegmentEditorAbstractEffect(QtCore.QObject):
     def saveStateForUndo(self):
         self._logic.SaveStateForUndo()
 
-    def modifySelectedSegmentByLabelmap(self, labelmap, mode):
-        node = self.parameterSetNode()
-        segment = node.GetSegmentationNode(), node.GetSelectedSegmentID()
-        self._logic.ModifySegmentByLabelmap(*segment, labelmap, mode, self.perSegment, False)
+    def modifySegmentByLabelmap(self, node, segmentID, labelmap, mode):
+        self._logic.ModifySegmentByLabelmap(node, segmentID, labelmap, mode, self.perSegment, False)
 
 
 class qSlicerSegmentEditorScriptedEffect(qSlicerSegmentEditorAbstractEffect):
@@ -113,12 +114,18 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
     def undo(self):
         self._logic.Undo()
 
+    def _paint(self, segmentID, labelmap):
+        """One stroke of the Paint effect."""
+        self._logic.SaveStateForUndo()
+        node, add = self._node.GetSegmentationNode(), self._logic.ModificationModeAdd
+        self._logic.ModifySegmentByLabelmap(node, segmentID, labelmap, add, True, False)
+
     def _activate(self, name):
         """Clones the registered effect and calls it as the editor does. Returns the Python effect."""
         clone = object.__getattribute__(REGISTERED[name].clone(), "_real")
         clone._logic, effect = self._logic, clone.self()
         effect.setupOptionsFrame()
-        effect.setMRMLDefaults()
+        getattr(effect, "setMRMLDefaults", lambda: None)()
         self._node.AddObserver(self._node.EffectParameterModified, lambda *_: effect.updateGUIFromMRML())
         effect.updateGUIFromMRML()
         self.layout().addWidget(clone._frame)

@@ -2,7 +2,7 @@
 
 import slicer
 import vtk
-from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6 import QtCore, QtWidgets
 from PySide6.QtCore import Qt
 
 from .pythonqt import stand_in, stored
@@ -14,8 +14,7 @@ def _fold(widget, collapsed):
     widget.setMaximumHeight(widget.contentsMargins().top() if collapsed else 16777215)
     # CTK hides the contents. Disabling them keeps each child's own visibility, and is as deaf to clicks.
     for child in widget.findChildren(QtWidgets.QWidget, options=Qt.FindDirectChildrenOnly):
-        if isinstance(child, QtWidgets.QGroupBox):
-            child.setEnabled(not collapsed)
+        child.setEnabled(not collapsed)
 
 
 @stand_in
@@ -29,6 +28,9 @@ class ctkCollapsibleButton(QtWidgets.QAbstractButton):
 
     def _update(self):
         _fold(self, self.collapsed)
+
+    def showEvent(self, event):
+        self._update()
 
     def hitButton(self, point):
         return point.y() < 24
@@ -134,7 +136,7 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
         self.checkedNodesChanged.emit()
 
     def checkedNodes(self):
-        return [node for node in self._nodes if node in self._checked]
+        return tuple(node for node in self._nodes if node in self._checked)
 
     def setCheckState(self, node, check):
         if node in self._nodes and (node in self._checked) != (check == Qt.Checked):
@@ -144,18 +146,33 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
 
 
 @stand_in
-class qMRMLTableView(QtWidgets.QTableView):
-    def setMRMLScene(self, scene):
-        pass
+class ctkSliderWidget(QtWidgets.QWidget):
+    minimum = stored(float, "minimum", 0.0, "_update")
+    maximum = stored(float, "maximum", 99.0, "_update")
+    singleStep = stored(float, "singleStep", 1.0, "_update")
+    pageStep = stored(float, "pageStep", 10.0)
+    value = QtCore.Property(float, lambda self: self._box.value(), lambda self, value: self._box.setValue(value))
+    _changed = QtCore.Signal(float)
+    _SIGNALS = {"valueChanged(double)": "_changed"}
 
-    def setMRMLTableNode(self, node):
-        model = QtGui.QStandardItemModel(self)
-        for column in range(node.GetNumberOfColumns() if node else 0):
-            model.setHorizontalHeaderItem(column, QtGui.QStandardItem(node.GetColumnTitle(node.GetColumnName(column))))
-            for row in range(node.GetNumberOfRows()):
-                model.setItem(row, column, QtGui.QStandardItem(node.GetCellText(row, column)))
-        self.setModel(model)
-        self.resizeColumnsToContents()
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._slider, self._box = QtWidgets.QSlider(Qt.Horizontal), QtWidgets.QDoubleSpinBox()
+        self._slider.valueChanged.connect(lambda steps: self._box.setValue(steps * self.singleStep))
+        self._box.valueChanged.connect(self._follow)
+        layout = QtWidgets.QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._slider)
+        layout.addWidget(self._box)
+
+    def _update(self):
+        self._box.setRange(self.minimum, self.maximum)
+        self._slider.setRange(round(self.minimum / self.singleStep), round(self.maximum / self.singleStep))
+
+    def _follow(self, value):
+        with QtCore.QSignalBlocker(self._slider):
+            self._slider.setValue(round(value / self.singleStep))
+        self._changed.emit(value)
 
 
 @stand_in
@@ -164,12 +181,13 @@ class qMRMLSegmentationShow3DButton(QtWidgets.QPushButton):
         super().__init__("Show 3D", parent)
         self._node = None
         self.setCheckable(True)
-        self.clicked.connect(self._toggle)
+        self.toggled.connect(self._toggle)
 
     def setSegmentationNode(self, node):
         assert node is None or isinstance(node, slicer.vtkMRMLSegmentationNode)
         self._node = node
-        self.setChecked(node is not None and node.GetSegmentation().ContainsRepresentation(_SURFACE))
+        with QtCore.QSignalBlocker(self):
+            self.setChecked(node is not None and node.GetSegmentation().ContainsRepresentation(_SURFACE))
 
     def _toggle(self):
         if self.isChecked():
