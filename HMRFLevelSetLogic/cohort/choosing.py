@@ -34,7 +34,8 @@ def choose_preset(job: Job, scans: Sequence[Inputs], scratch: Path | None) -> tu
 def _suggest(job: Job, scratch: Path) -> str:
     from ..run.loading import grid_for, open_scan
     from ..run.single import store_for, suggested_preset
+    from ..voxels.blocks import default_threads
 
-    scan = open_scan(job.inputs)
+    scan = open_scan(job.inputs, job.threads or default_threads())
     store = store_for(job, scan, scratch)[0]
     return suggested_preset(store.keep(store.open(scan)), grid_for(scan, job.inputs.reading.spacing))

@@ -12,10 +12,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..files.formats import files_behind, format_of, natural_order, stacks_among, visible_files, without_ending
+from ..files.formats import (
+    files_behind,
+    format_of,
+    main_file,
+    natural_order,
+    stacks_among,
+    visible_files,
+    without_ending,
+)
 from ..run.job import Inputs, Job
 from ..run.ownership import is_result
-from ..run.record import RECORD
+from ..run.record import COHORT_RECORD, RECORD
 from . import bids
 
 _SEGMENTATION = re.compile(r"\.seg\.nrrd$|(^|[-_. ])((brain)?mask|d?seg|probseg|segmentation|labels?)\.", re.I)
@@ -28,13 +36,23 @@ class Cohort(NamedTuple):
 
 def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
     """The scans below `job.inputs.scan`, each with the job's other inputs."""
-    root, notes = job.inputs.scan, list[str]()
-    found = list(_scans_below(root, job.folder, job.inputs.reading.shape is not None, top=True))
+    root, notes, search = job.inputs.scan, list[str](), _Search(job)
+    found = list(search.scans_below(root))
+    channels: dict[Path, tuple[Path, ...]] = {}
 
     def fitting(paths: Iterable[Path], patterns: Sequence[str]) -> list[Path]:
-        return [each for each in paths if matches(each.relative_to(root).as_posix(), patterns)]
+        def fits(path: Path) -> bool:
+            return matches(path.relative_to(root).as_posix(), patterns)
 
-    channels: dict[Path, tuple[Path, ...]] = {}
+        return [each for each in paths if fits(each) or (each in search.series and fits(each.parent))]
+
+    def inputs_of(scan: Path) -> Inputs:
+        if key := search.series.get(scan):
+            inputs = for_scan(job.inputs, scan.parent)
+            return dataclasses.replace(inputs, reading=dataclasses.replace(inputs.reading, series=key))
+        inputs = for_scan(job.inputs, scan)
+        return dataclasses.replace(inputs, channels=inputs.channels or channels.get(scan, ()))
+
     if bids.is_dataset(root):
         found = [each for each in found if each.relative_to(root).as_posix().startswith("sub-")]
         channels = bids.anatomical_scans(found, job.settings.anatomy)
@@ -57,10 +75,9 @@ def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
     paths = [each.relative_to(root) if each != root else Path(root.resolve().name) for each in chosen]
     scans = {}
     for scan, path, name in zip(chosen, paths, mirrored_names(paths), strict=True):
-        inputs = for_scan(job.inputs, scan)
         if (job.folder / path / RECORD).exists() and path.as_posix() not in scans:  # a wider run kept its ending
             name = path.as_posix()
-        scans[name] = dataclasses.replace(inputs, channels=inputs.channels or channels.get(scan, ()))
+        scans[name] = inputs_of(scan)
     return Cohort(scans, notes)
 
 
@@ -110,38 +127,59 @@ def _is_picture(path: Path) -> bool:
     return not path.is_dir() and format_of(path) == "picture"
 
 
-def _scans_below(folder: Path, output: Path, with_raw: bool, top: bool = False) -> Iterator[Path]:
-    try:
-        subfolders = [each for each in folder.iterdir() if each.is_dir() and not each.name.startswith(".")]
-        yield from _scans_in(folder, with_raw, top)
-    except OSError:
-        yield folder  # so that it is listed as failed, with the cause
-        return
-    for each in sorted(subfolders, key=natural_order) if format_of(folder) != "zarr" else ():
-        loops = each.is_symlink() and any(each.samefile(above) for above in each.absolute().parents)
-        results = (output.exists() and each.samefile(output)) or is_result(each)
-        if not (loops or results or each.name == "__MACOSX"):
-            yield from _scans_below(each, output, with_raw)
+class _Search:
+    """Walks a tree. One of several DICOM series in a folder is found as `folder/series-KEY`, and listed in `series`."""
 
+    def __init__(self, job: Job) -> None:
+        self._root, self._output, self._reading = job.inputs.scan, job.folder, job.inputs.reading
+        self.series: dict[Path, str] = {}
 
-def _scans_in(folder: Path, with_raw: bool, top: bool) -> list[Path]:
-    if format_of(folder) == "zarr":
-        return [folder]
-    formats = {file: format_of(file) for file in visible_files(folder) if not is_result(file)}
+    def scans_below(self, folder: Path, in_study: bool = False) -> Iterator[Path]:
+        """`in_study` says that a folder above has been searched for DICOM, to its depth."""
+        if format_of(folder) == "zarr":
+            yield folder
+            return
+        try:
+            subfolders = [each for each in folder.iterdir() if each.is_dir() and not each.name.startswith(".")]
+            formats = {file: format_of(file) for file in visible_files(folder) if not is_result(file)}
+            if not in_study and any(kind == "dicom" or main_file(file) == folder for file, kind in formats.items()):
+                in_study = True
+                yield from self._dicom_scans(folder)
+            yield from self._other_scans(folder, formats, in_study)
+        except (OSError, InputError):
+            yield folder  # so that it is listed as failed, with the cause
+            return
+        for each in sorted(subfolders, key=natural_order):
+            loops = each.is_symlink() and any(each.samefile(above) for above in each.absolute().parents)
+            results = (self._output.exists() and each.samefile(self._output)) or is_result(each)
+            if not (loops or results or each.name == "__MACOSX"):
+                passed_over = each.is_symlink() or any((each / name).exists() for name in (RECORD, COHORT_RECORD))
+                yield from self.scans_below(each, in_study and not passed_over)
 
-    def having(*wanted: str) -> list[Path]:
-        return [file for file, format in formats.items() if format in wanted]
+    def _dicom_scans(self, study: Path) -> Iterator[Path]:
+        from ..files.read import series_in
 
-    scans = having("nifti", "nrrd", "metaimage")
-    data = {each for header in scans if header.exists() for each in files_behind(header)}
-    scans += [each for each in having("raw") if with_raw and each not in data]
-    if having("dicom"):
-        return [folder, *scans]
-    # Numbered pictures in a subfolder are the slices of one scan; in the top folder, each is a scan.
-    stacks = stacks_among(having("tiff", "picture"))
-    if not top and not scans and any(len(each) > 2 and _is_one_slice(each[0]) for each in stacks):
-        return [folder]
-    return sorted(scans + having("tiff", "picture"), key=natural_order)
+        volumes = series_in(study)
+        for folder, key in [(study, None)] if volumes and self._reading.series else volumes:
+            if key:
+                self.series[folder := folder / f"series-{key}"] = key
+            yield folder
+
+    def _other_scans(self, folder: Path, formats: dict[Path, str | None], in_study: bool) -> list[Path]:
+        def having(*wanted: str) -> list[Path]:
+            return [file for file, format in formats.items() if format in wanted]
+
+        scans = having("nifti", "nrrd", "metaimage")
+        data = {each for header in scans if header.exists() for each in files_behind(header)}
+        scans += [each for each in having("raw") if self._reading.shape and each not in data]
+        if having("dicom"):
+            return scans
+        pictures = having("tiff") if in_study else having("tiff", "picture")  # a CD's are logos and previews
+        # Numbered pictures in a subfolder are the slices of one scan; in the top folder, each is a scan.
+        stacks = stacks_among(pictures) if folder != self._root and not scans else []
+        if any(len(each) > 2 and _is_one_slice(each[0]) for each in stacks):
+            return [folder]
+        return sorted(scans + pictures, key=natural_order)
 
 
 def _is_one_slice(file: Path) -> bool:

@@ -49,7 +49,7 @@ class Saving:
     outputs: tuple[str, ...] = ("default",)
     classes: tuple[str, ...] = ()  # labels or names; empty for all
     stl: bool = False
-    decimation: float | None = None
+    decimation: float | None = None  # in mm; None leaves it to the anatomy
     pore_class: str | None = None
     zarr: bool = False
 
@@ -63,11 +63,6 @@ class Saving:
         """A surface that comes by default is a model to print."""
         return "stl" if self.stl or not {"surfaces", "all"} & {*self.outputs} else "ply"
 
-    @property
-    def tolerance(self) -> float | None:
-        """In mm. None leaves it to the anatomy."""
-        return 0.0 if self.decimation is None and self.mesh_format == "ply" else self.decimation
-
     def options_of(self, name: str) -> str:
         """The options that shape an output's files, in words."""
         output, options = OUTPUTS[name], list[str]()
@@ -76,7 +71,7 @@ class Saving:
         if output.kind in ("labelmap", "volume") and self.zarr:
             options += ["zarr"]
         if output.kind == "surface":
-            options += [self.mesh_format, f"tolerance {self.tolerance}"]
+            options += [self.mesh_format, f"tolerance {self.decimation}"]
         if name.startswith("pore") and self.pore_class:
             options += [f"pore class {self.pore_class}"]
         return ", ".join(options)

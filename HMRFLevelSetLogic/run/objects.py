@@ -51,9 +51,10 @@ def run_snap(job: Job, distance: float, progress: Progress) -> Record:
 
 def _run(job: Job, draw: Callable[[np.ndarray, Grid, Mapping[str, Any]], np.ndarray], request: Record) -> Record:
     started = time.perf_counter()
+    threads = job.threads or default_threads()
     job.require_possible()
     with staging_for(job) as staging:
-        scan, store = open_scan(job.inputs), Store()
+        scan, store = open_scan(job.inputs, threads), Store()
         grid = grid_for(scan, job.inputs.reading.spacing)
         provenance = provenance_of(job, input_checksums(job))
         provenance = provenance._replace(fingerprint=checksum_of_value([provenance.fingerprint, request]))
@@ -67,10 +68,10 @@ def _run(job: Job, draw: Callable[[np.ndarray, Grid, Mapping[str, Any]], np.ndar
             segments = {1: Segment(" + ".join(job.inputs.mask_segments) or "region", 0, 1, (), "")}
         classes = _described(labels, image, grid, segments)
         rows = [volume_row(each) | {"mean": each.mean, "sd": each.sd} for each in classes]
-        volumes = VolumeWriter(staging.new, scan, grid, job.saving.zarr, job.threads or default_threads())
-        volumes.write("labels", labels, classes)
+        volumes = VolumeWriter(staging.new, scan, grid, job.saving.zarr, threads)
+        flags = volumes.write("labels", labels, classes)
         write_table(staging.new / VOLUMES, *Table.of(rows, "label", "name"))
-        record = scan_record(job, scan, grid, reading_flags(job, scan)) | request
+        record = scan_record(job, scan, grid, [*reading_flags(job, scan), *flags]) | request
         record |= {"classes": rows, "timings": {"total": round(time.perf_counter() - started, 4)}}
         return publish(staging, job, provenance, record)
 

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from ..measure.mesh import Mesh
     from ..measure.pores import Porosity
 
-_PRINTING_TOLERANCE = 0.15  # of a voxel: below what a scanner or a printer resolves
-
 
 class Item(NamedTuple):
     """One file or node: an output, and for an output of each class, the class's label."""
@@ -100,9 +98,9 @@ class Products:
 
     @property
     def surface_tolerance(self) -> float:
-        if self.tolerance is None and self.result.settings.anatomy.startswith("ct-"):
-            return _PRINTING_TOLERANCE * min(self.result.grid.spacing)
-        return self.tolerance or 0.0
+        from ..measure.surfaces import default_tolerance
+
+        return default_tolerance(self.result) if self.tolerance is None else self.tolerance
 
     @cached_property
     def _probabilities(self) -> dict[int, WritableVoxels]:
@@ -149,12 +147,17 @@ class Products:
     def surface(self, label: int) -> Mesh | None:
         from ..measure.surfaces import surface
 
-        return surface(self.result, label, tolerance=self.surface_tolerance) if self.result.find(label).voxels else None
+        if not self.result.find(label).voxels:
+            return None
+        return surface(self.result, label, tolerance=self.surface_tolerance, threads=self.threads)
 
     def points(self, label: int) -> tuple[np.ndarray, ...] | None:
         from ..measure.surfaces import point_pieces
 
-        return tuple(map(np.concatenate, zip(*point_pieces(self.result, label), strict=True))) or None
+        return (
+            tuple(map(np.concatenate, zip(*point_pieces(self.result, label, threads=self.threads), strict=True)))
+            or None
+        )
 
     def pores(self) -> Table:
         from ..measure.pores import Pore

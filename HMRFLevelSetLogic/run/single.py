@@ -41,7 +41,7 @@ def run_job(
     progress(0, "Reading")
     job.require_possible()
     with staging_for(job) as staging:
-        scan = open_scan(job.inputs)
+        scan = open_scan(job.inputs, job.threads or default_threads())
         grid = grid_for(scan, job.inputs.reading.spacing)
         store, threads = store_for(job, scan, staging.path, always_on_disk=executor is not None)
         checksums = input_checksums(job)
@@ -80,7 +80,7 @@ def run_job(
             job.outputs,
             scan.path.absolute().name,
             saving.classes,
-            saving.tolerance,
+            saving.decimation,
             saving.pore_class,
             Store(scratch).allocate,  # on disk, so that no output adds to the memory of the run
             threads,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..files.headers import NIFTI_MAX_SIZE, NiftiSpace
+from ..files.results import rounded_bias, rounded_corrected
 from ..files.segments import segment_fields
 from ..files.source import Source
 from ..files.tables import Table, write_table
@@ -19,6 +20,7 @@ from .outputs import OUTPUTS
 from .products import Item, Products, class_rows
 from .record import VOLUMES
 
+_ROUNDED = {"bias": rounded_bias, "corrected": rounded_corrected}  # so that their files compress
 Progress = Callable[[float, str], None]
 
 
@@ -32,24 +34,24 @@ class VolumeWriter:
     zarr: bool
     threads: int
 
-    def write(self, name: str, voxels: Voxels, classes: tuple[TissueClass, ...] = (), compress: bool = True) -> None:
+    def write(self, name: str, voxels: Voxels, classes: tuple[TissueClass, ...] = ()) -> list[Flag]:
         grid, space = self.grid, self.scan.nifti_space
         if self.zarr:
             from ..files.ome_zarr import write_ome_zarr
 
-            write_ome_zarr(self.folder / f"{name}.ome.zarr", voxels, grid, classes, self.threads)
-            return
+            return write_ome_zarr(self.folder / f"{name}.ome.zarr", voxels, grid, classes, self.threads)
         ending, fields = ".nrrd", None
         if space and max(grid.shape) <= NIFTI_MAX_SIZE:
             ending, space = ".nii.gz", space if grid == self.scan.grid else NiftiSpace.of_grid(grid)
         elif classes:
             ending, fields = ".seg.nrrd", segment_fields(classes, grid.shape)
         path = self.folder / (name + ending)
-        write_volume(path, voxels, grid, compress=compress, fields=fields, space=space, threads=self.threads)
+        write_volume(path, voxels, grid, fields=fields, space=space, threads=self.threads)
+        return []
 
 
 def write_outputs(products: Products, saving: Saving, volumes: VolumeWriter, progress: Progress) -> list[Flag]:
-    """Returns a flag for each output that was asked for and does not exist."""
+    """Returns the flags of writing, among them one for each output that was asked for and does not exist."""
     items, flags = list(products.items()), []
     pictures = [item for item in items if item.output.kind == "picture"]
     with ThreadPoolExecutor(1) as background:
@@ -59,24 +61,26 @@ def write_outputs(products: Products, saving: Saving, volumes: VolumeWriter, pro
             list(drawn)
         for done, item in enumerate(items):
             progress(done / len(items), f"Writing {item.key}")
-            if item not in pictures and not _write(item, products, saving, volumes):
-                flags += _absence(item, products.result, saving)
+            if item not in pictures:
+                flags += _write(item, products, saving, volumes)
         list(drawn)
     write_table(volumes.folder / VOLUMES, *Table.of(class_rows(products.result)))
     return flags
 
 
-def _write(item: Item, products: Products, saving: Saving, volumes: VolumeWriter) -> bool:
+def _write(item: Item, products: Products, saving: Saving, volumes: VolumeWriter) -> list[Flag]:
     kind, path, result = item.output.kind, volumes.folder / item.key, products.result
     if item.label is not None and kind in ("surface", "points"):
         from ..files.meshes import write_points, write_surface  # piece by piece, where `compute` would hold it whole
 
         if kind == "points":
-            return write_points(path.with_suffix(".ply"), result, item.label)
-        ending = f".{saving.mesh_format}"
-        return write_surface(path.with_suffix(ending), result, item.label, tolerance=products.surface_tolerance)
+            written = write_points(path.with_suffix(".ply"), result, item.label, threads=volumes.threads)
+        else:
+            path = path.with_suffix(f".{saving.mesh_format}")
+            written = write_surface(path, result, item.label, tolerance=products.tolerance, threads=volumes.threads)
+        return [] if written else _absence(item, result, saving)
     if (content := products.compute(item)) is None:
-        return False
+        return _absence(item, result, saving)
     if kind == "table":
         write_table(path.with_suffix(".csv"), *content)
     elif kind == "picture":
@@ -84,9 +88,9 @@ def _write(item: Item, products: Products, saving: Saving, volumes: VolumeWriter
     elif kind == "page":
         path.with_suffix(".html").write_text(content, encoding="utf-8")
     else:
-        classes = result.classes if item.output is OUTPUTS["labels"] else ()
-        volumes.write(item.key, content, classes, compress=item.key not in ("bias", "corrected"))
-    return True
+        content = _ROUNDED[item.key](result) if item.key in _ROUNDED else content
+        return volumes.write(item.key, content, result.classes if item.output is OUTPUTS["labels"] else ())
+    return []
 
 
 def _absence(item: Item, result: Result, saving: Saving) -> list[Flag]:

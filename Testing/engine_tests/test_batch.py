@@ -49,6 +49,27 @@ def test_a_tree_is_mirrored_without_collisions(tmp_path):
     assert set(found_in(tmp_path, "t1.nii.gz")) == {"a/t1", "b/t1"}
 
 
+def test_each_series_of_a_cd_is_a_scan_and_nothing_else_is(tmp_path):
+    slices = [(0, 0, z) for z in range(5)]
+    for folder, prefix, number in (
+        ("cd/P/1", "", 1),
+        ("cd/P/mixed", "a", 2),
+        ("cd/P/mixed", "b", 3),
+        ("cd/Q/4", "", 4),
+    ):
+        save_dicom(tmp_path / folder, RAMP, slices, prefix, SeriesNumber=number)
+    save_dicom(tmp_path / "cd/P/scout", RAMP[:1], slices[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    touch(tmp_path, "cd/DICOMDIR", "cd/logo.png", *(f"cd/viewer/icon{n}.png" for n in range(3)), "cd/Q/run.json")
+    found = {name: (each.scan.name, each.reading.series) for name, each in found_in(tmp_path).items()}
+    assert found == {
+        "cd/P/1": ("1", None),
+        "cd/P/mixed/series-2": ("mixed", "2"),
+        "cd/P/mixed/series-3": ("mixed", "3"),
+        "cd/Q/4": ("4", None),
+    }
+    assert len(found_in(tmp_path, "mixed")) == 2
+
+
 def test_bids_gives_the_anatomical_scans_of_the_preset(tmp_path):
     names = ["sub-01/anat/sub-01_T1w", "sub-02/ses-a/anat/sub-02_ses-a_T1w", "sub-01/anat/sub-01_T2w"]
     others = ["sub-01/func/sub-01_bold", "derivatives/x/sub-01/anat/sub-01_T1w"]

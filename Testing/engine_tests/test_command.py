@@ -49,7 +49,7 @@ def test_default_outputs_are_those_of_the_api_on_the_grid_of_the_scan(scan, out)
     labels = sitk.ReadImage(out / "labels.seg.nrrd")
     np.testing.assert_array_equal(sitk.GetArrayFromImage(labels), result.labels)
     np.testing.assert_allclose(Grid.of_image(labels).index_to_lps, OBLIQUE.index_to_lps, atol=1e-9)
-    np.testing.assert_allclose(voxels_in(out / "corrected.nrrd") * voxels_in(out / "bias.nrrd"), SCAN, rtol=1e-5)
+    np.testing.assert_allclose(voxels_in(out / "corrected.nrrd") * voxels_in(out / "bias.nrrd"), SCAN, rtol=1e-3)
     assert [labels.GetMetaData(f"Segment1_{key}") for key in ("Name", "LabelValue")] == ["class 2", "2"]
     row = rows_in(out / "volumes.csv")[1]
     assert int(row["voxels"]) == np.sum(result.labels == 2)
