@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from ..run.job import Inputs, Job, Saving
 from .segment import reading_of, require_folder
-from .terminal import print_record, progress_bar
+from .terminal import progress_bar
 
 
 def run(arguments: Namespace) -> int:
@@ -24,8 +24,9 @@ def run(arguments: Namespace) -> int:
     )
 
     from ..run.objects import run_grow, run_snap
+    from .findings import print_findings
 
     with progress_bar(arguments.quiet) as progress:
         record = run_grow(job, progress) if inputs.seeds else run_snap(job, arguments.distance, progress)
-    print_record(record, job.folder, arguments.quiet)
+    print_findings(record, job.folder, arguments.quiet)
     return 0

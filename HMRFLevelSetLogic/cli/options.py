@@ -151,6 +151,7 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     add("--save-class", **repeated, metavar="CLASS", help="save per-class outputs for this label or name; repeatable")
     add("--stl", action="store_true", help="write surfaces as STL, not PLY")
     add("--decimate", type=_length, metavar="MM", help="simplify surfaces, within this distance")
+    add("--min-pore", type=_length, default=0.0, metavar="MM", help="list only pores of at least this diameter")
     add("--pore-class", metavar="CLASS", help="the class that pores are made of (default: the darkest)")
 
     add = parser.add_argument_group("running").add_argument

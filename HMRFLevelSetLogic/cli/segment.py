@@ -12,7 +12,7 @@ from ..files.formats import ReadOptions, format_of, without_ending
 from ..files.settings_file import load_preset_and_settings
 from ..run.job import AUTO, Inputs, Job, Saving
 from ..settings import Settings
-from .terminal import print_record, progress_bar
+from .terminal import progress_bar
 
 _DEFINING = ("classes", "means", "method", "anatomy")  # with any of these, the preset is not left to the scan
 
@@ -24,6 +24,7 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{job.inputs.scan} is a table. Use batch for a table of scans")
 
     from ..run.single import run_job
+    from .findings import print_findings
 
     with ExitStack() as stack:
         executor, workers = None, None
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> int:
         record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor, workers)
     if job.preset == AUTO and not arguments.quiet:
         print(preset_notice(record["preset"], "it suits the scan best"))
-    print_record(record, job.folder, arguments.quiet)
+    print_findings(record, job.folder, arguments.quiet)
     return 0
 
 
@@ -54,7 +55,9 @@ def job_of(given: Namespace) -> Job:
         reading=reading_of(given),
     )
     outputs = tuple(sorted({*(given.save or ["default"])}))
-    saving = Saving(outputs, tuple(given.save_class), given.stl, given.decimate, given.pore_class, given.zarr)
+    saving = Saving(
+        outputs, tuple(given.save_class), given.stl, given.decimate, given.pore_class, given.zarr, given.min_pore
+    )
     preset, changes = _preset_and_changes(given)
     return Job(
         inputs, given.output, preset, changes, saving, given.overwrite, threads=given.threads, memory=given.memory

@@ -3,20 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
-
-_COLUMNS = {
-    "label": "label",
-    "name": "name",
-    "voxels": "voxels",
-    "volume_ml": "mL",
-    "intracranial_percent": "% of ICV",
-    "mean": "mean",
-}
 
 
 @contextmanager
@@ -48,23 +38,6 @@ def printable(text: object) -> str:
 
 def warn(message: str) -> None:
     print(f"warning: {printable(message)}", file=sys.stderr)
-
-
-def print_record(record: Mapping[str, Any], folder: Path, quiet: bool) -> None:
-    """What a run on one scan found."""
-    if not quiet:
-        rows = [*record["classes"], *record.get("compartments", ())]
-        columns = {key: title for key, title in _COLUMNS.items() if any(key in row for row in rows)}
-        print_table(list(columns.values()), ([row.get(key) for key in columns] for row in rows))
-        for name in record.get("figures", ()):
-            print(f"{name.capitalize().replace('_ml', ', mL').replace('_', ' ')}: {_cell(record[name])}")
-        if porosity := record.get("porosity"):
-            print(f"{porosity['pores']} closed pores, porosity {porosity['percent'] or 0:.3g}%")
-        for note in record["notes"]:
-            print(printable(note))
-        print(printable(f"Results are in {folder} ({record['timings']['total']:.1f} s)."))
-    for flag in record["warnings"]:
-        warn(flag["message"])
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -38,6 +38,7 @@ def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
     """The scans below `job.inputs.scan`, each with the job's other inputs."""
     root, notes, search = job.inputs.scan, list[str](), _Search(job)
     found = list(search.scans_below(root))
+    _without([], search.without_volume, "DICOM without a volume", notes)
     channels: dict[Path, tuple[Path, ...]] = {}
 
     def fitting(paths: Iterable[Path], patterns: Sequence[str]) -> list[Path]:
@@ -133,6 +134,7 @@ class _Search:
     def __init__(self, job: Job) -> None:
         self._root, self._output, self._reading = job.inputs.scan, job.folder, job.inputs.reading
         self.series: dict[Path, str] = {}
+        self.without_volume: list[Path] = []
 
     def scans_below(self, folder: Path, in_study: bool = False) -> Iterator[Path]:
         """`in_study` says that a folder above has been searched for DICOM, to its depth."""
@@ -159,7 +161,8 @@ class _Search:
     def _dicom_scans(self, study: Path) -> Iterator[Path]:
         from ..files.read import series_in
 
-        volumes = series_in(study)
+        if not (volumes := series_in(study)):
+            self.without_volume.append(study)
         for folder, key in [(study, None)] if volumes and self._reading.series else volumes:
             if key:
                 self.series[folder := folder / f"series-{key}"] = key

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 class Table(NamedTuple):
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Iterable[Sequence[Any]]  # to be read once
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Any]], *first: str) -> Table:

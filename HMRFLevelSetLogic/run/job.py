@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import InputError
 from ..files.formats import ReadOptions
 from ..settings import Settings
-from .outputs import OUTPUTS, applicable_outputs, default_outputs
+from .outputs import OF_CHOSEN_CLASSES, OF_PORES, OF_THE_VOID, OUTPUTS, applicable_outputs, default_outputs
 
 AUTO = "auto"
 
@@ -52,10 +52,12 @@ class Saving:
     decimation: float | None = None  # in mm; None leaves it to the anatomy
     pore_class: str | None = None
     zarr: bool = False
+    least_pore: float = 0.0  # its diameter in mm
 
     def names(self, anatomy: str) -> set[str]:
         """The outputs, with `default` and `all` spelled out."""
         groups = {"default": default_outputs(anatomy), "all": applicable_outputs(anatomy)}
+        groups["pore-labels"] = [*OF_PORES]  # the labels are the table's rows
         return {name for word in self.outputs for name in groups.get(word, [word])}
 
     @property
@@ -66,13 +68,15 @@ class Saving:
     def options_of(self, name: str) -> str:
         """The options that shape an output's files, in words."""
         output, options = OUTPUTS[name], list[str]()
-        if output.per_class:
+        if name in OF_CHOSEN_CLASSES:
             options += sorted({f"class {each.strip().casefold()}" for each in self.classes})
         if output.kind in ("labelmap", "volume") and self.zarr:
             options += ["zarr"]
         if output.kind == "surface":
             options += [self.mesh_format, f"tolerance {self.decimation}"]
-        if name.startswith("pore") and self.pore_class:
+        if name in OF_PORES and self.least_pore:
+            options += [f"least pore {self.least_pore}"]
+        if name in OF_THE_VOID and self.pore_class:
             options += [f"pore class {self.pore_class}"]
         return ", ".join(options)
 
@@ -81,12 +85,12 @@ class Saving:
         for name in sorted(names.difference(applicable_outputs(anatomy))):
             presets = " or ".join(OUTPUTS[name].anatomies)
             raise InputError(f"--save {name} needs a {presets} preset. Name it with --preset")
-        pores = [name for name in OUTPUTS if name.startswith("pore")]
         for option, used, needs in (
             ("--stl", self.stl, ["surfaces"]),
             ("--decimate", self.decimation, ["surfaces"]),
-            ("--pore-class", self.pore_class, pores),
-            ("--save-class", self.classes, [name for name, output in OUTPUTS.items() if output.per_class]),
+            ("--pore-class", self.pore_class, OF_THE_VOID),
+            ("--min-pore", self.least_pore, OF_PORES),
+            ("--save-class", self.classes, OF_CHOSEN_CLASSES),
         ):
             if used and names.isdisjoint(needs):
                 raise InputError(f"{option} has no effect unless --save includes {' or '.join(needs)}")

@@ -29,6 +29,7 @@ class Output(NamedTuple):
 
 _EVERY = ("",)
 _SHADED = ("none", "brain")
+_SOLIDS = ("none", "ct-bone")
 _WITH_CLASSES = (*_SHADED, "ct-body")
 
 # fmt: off
@@ -59,12 +60,25 @@ OUTPUTS = {
         default_for=("ct-bone",)),
     "points": Output(
         "points", "points", "Points", "For each class, its surface points with their normals.", per_class=True),
+    "thickness": Output(
+        "thickness", "volume", "Thickness", "For each class, its local thickness in millimetres.", per_class=True,
+        useful_for=_SOLIDS),
+    "morphometry": Output(
+        "morphometry", "table", "Morphometry", "Each class's share of the sample, area, thickness and connectivity.",
+        useful_for=_SOLIDS),
     "pores": Output(
-        "pores", "table", "Pores", "The closed pores of the darkest class, and the porosity.", useful_for=("none",)),
+        "pores", "table", "Pores", "The closed pores of the darkest class, and the open and closed porosity.",
+        useful_for=("none",)),
+    "pore-labels": Output(
+        "pore_labels", "labelmap", "Pore labels", "Each closed pore, under the number of its row in the table.",
+        useful_for=("none",)),
     "report": Output(
         "report", "page", "Report", "One page with slices, histogram, measurements, warnings and settings."),
 }
 # fmt: on
+OF_PORES = ("pores", "pore-labels")
+OF_THE_VOID = (*OF_PORES, "morphometry", "thickness")  # these depend on which class is the void
+OF_CHOSEN_CLASSES = ("morphometry", *(name for name, output in OUTPUTS.items() if output.per_class))
 
 
 def applicable_outputs(anatomy: str) -> list[str]:

@@ -11,14 +11,26 @@ import numpy as np
 
 from ..files.tables import Table
 from ..result import Result, TissueClass
-from ..voxels.blocks import split, whole
+from ..voxels.blocks import default_threads, split, whole
 from ..voxels.grid import Voxels, WritableVoxels
 from ..voxels.slabs import Computed, in_order
-from .outputs import OUTPUTS, Output
+from .outputs import OF_PORES, OUTPUTS, Output
 
 if TYPE_CHECKING:
     from ..measure.mesh import Mesh
+    from ..measure.morphometry import ClassMeasures, Morphometry
     from ..measure.pores import Porosity
+    from ..measure.thickness import Thickness
+
+_POROSITY_FIGURES = (
+    "pore_volume_mm3",
+    "open_volume_mm3",
+    "material_volume_mm3",
+    "percent",
+    "total_percent",
+    "open_percent",
+    "closed_percent",
+)
 
 
 class Item(NamedTuple):
@@ -81,11 +93,13 @@ class Products:
     tolerance: float | None = None  # in mm, within which surfaces are simplified; by default only those of a CT are
     pore_class: int | str | None = None
     allocate: Callable[[tuple[int, ...], Any], WritableVoxels] = np.zeros  # for volumes that cannot be made in parts
-    threads: int = 1
+    threads: int | None = None
+    least_pore: float = 0.0  # the diameter in mm from which pores are listed
 
     def __post_init__(self) -> None:
         chosen = dict.fromkeys(self.result.find(key).label for key in self.classes)
         self.class_labels = list(chosen) or [each.label for each in self.result.classes]
+        self._thicknesses: dict[int, Thickness] = {}
 
     def items(self) -> Iterator[Item]:
         for name, output in OUTPUTS.items():
@@ -108,7 +122,9 @@ class Products:
         result, labels = self.result, [each.label for each in self.result.classes]
         maps = {label: self.allocate(result.grid.shape, np.float32) for label in self.class_labels}
         regions = [block.core for block in split(whole(result.grid.shape))]
-        for region, values in zip(regions, in_order(result.probabilities_in, regions, self.threads), strict=True):
+        for region, values in zip(
+            regions, in_order(result.probabilities_in, regions, self.threads or default_threads()), strict=True
+        ):
             for label, voxels in maps.items():
                 voxels[region] = values[labels.index(label)]
         return maps
@@ -116,11 +132,38 @@ class Products:
     @cached_property
     def porosity(self) -> Porosity | None:
         """None unless pores were asked for."""
-        if "pores" not in self.names:
+        if not any(name in self.names for name in OF_PORES):
             return None
         from ..measure.pores import find_pores
 
-        return find_pores(self.result, self.pore_class)
+        return find_pores(self.result, self.pore_class, least_diameter=self.least_pore, threads=self.threads)
+
+    @cached_property
+    def _morphometry(self) -> Morphometry:
+        from ..measure.morphometry import Morphometry
+
+        return Morphometry(self.result, self.pore_class, allocate=self.allocate, threads=self.threads)
+
+    @cached_property
+    def measures(self) -> list[ClassMeasures]:
+        """Empty unless morphometry was asked for."""
+        return [self._morphometry.measures(label) for label in self.class_labels if "morphometry" in self.names]
+
+    def thickness_of(self, label: int) -> Thickness:
+        if label not in self._thicknesses:
+            self._thicknesses[label] = self._morphometry.thickness(label)
+        return self._thicknesses[label]
+
+    def findings(self) -> dict[str, Any]:
+        """What was measured, for a run's record."""
+        result = self.result
+        found: dict[str, Any] = {"classes": class_rows(result), **result.figures, "figures": list(result.figures)}
+        found["compartments"] = compartment_rows(result)
+        if self.measures:
+            found["morphometry"] = [row._asdict() for row in self.measures]
+        if porosity := self.porosity:
+            found["porosity"] = {"pores": porosity.count} | {key: getattr(porosity, key) for key in _POROSITY_FIGURES}
+        return found
 
     def labels(self) -> Voxels:
         return Computed(self.result.grid.shape, self.result.labels_in, np.dtype(np.uint8))
@@ -154,15 +197,22 @@ class Products:
     def points(self, label: int) -> tuple[np.ndarray, ...] | None:
         from ..measure.surfaces import point_pieces
 
-        return (
-            tuple(map(np.concatenate, zip(*point_pieces(self.result, label, threads=self.threads), strict=True)))
-            or None
-        )
+        pieces = point_pieces(self.result, label, threads=self.threads)
+        return tuple(map(np.concatenate, zip(*pieces, strict=True))) or None
+
+    def thickness(self, label: int) -> Voxels:
+        return self.thickness_of(label).map
+
+    def morphometry(self) -> Table:
+        return Table(self.measures[0]._fields, self.measures)
+
+    def pore_labels(self) -> Voxels | None:
+        return self.porosity.label_map(self.allocate) if self.porosity else None
 
     def pores(self) -> Table:
         from ..measure.pores import Pore
 
-        return Table(Pore._fields, self.porosity.pores if self.porosity else ())
+        return Table(Pore._fields, self.porosity.rows() if self.porosity else ())
 
     def preview(self) -> bytes:
         from ..report.preview import preview_png
@@ -172,4 +222,4 @@ class Products:
     def report(self) -> str:
         from ..report.page import report_html
 
-        return report_html(self.result, self.title, self.porosity)
+        return report_html(self.result, self.title, self.porosity, self.measures)

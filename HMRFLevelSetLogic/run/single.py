@@ -5,11 +5,16 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+import uuid
+import weakref
+from collections.abc import Callable
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import Any
 
 from ..engine import footprint
 from ..errors import InputError
+from ..files.raw import FileVoxels
 from ..files.segments import Segment
 from ..files.source import Source
 from ..result import Result
@@ -19,7 +24,7 @@ from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
 from .job import AUTO, Job
 from .loading import Companions, Store, grid_for, open_scan
 from .ownership import EarlierResults, input_checksums, provenance_of
-from .products import Products, class_rows, compartment_rows
+from .products import Products
 from .publishing import publish, staging_for
 from .record import Record, scan_record
 from .writing import Progress, VolumeWriter, reading_flags, write_outputs
@@ -74,7 +79,6 @@ def run_job(
         result = dataclasses.replace(result, warnings=[*result.warnings, *reading_flags(job, scan)])
         segmented = time.perf_counter()
 
-        (scratch := staging.path / "products").mkdir()
         products = Products(
             result,
             job.outputs,
@@ -82,8 +86,9 @@ def run_job(
             saving.classes,
             saving.decimation,
             saving.pore_class,
-            Store(scratch).allocate,  # on disk, so that no output adds to the memory of the run
+            _scratch_in(staging.path),
             threads,
+            saving.least_pore,
         )
         volumes = VolumeWriter(staging.new, scan, grid, saving.zarr, threads)
         flags = write_outputs(products, saving, volumes, _between(_SEGMENTED, 1, progress))
@@ -103,26 +108,26 @@ def _between(start: float, end: float, progress: Progress) -> Progress:
 
 def _findings(job: Job, products: Products) -> Record:
     result = products.result
-    record = {
+    return {
         "preset": job.preset,
         "settings": result.settings.applicable(),
         "requested_settings": job.settings.applicable(),
         "noise": result.noise,
         "blur_voxels": result.blur[::-1],
-        "classes": class_rows(result),
-        **result.figures,
-        "figures": list(result.figures),
-        "compartments": compartment_rows(result),
+        **products.findings(),
         "stages": [dataclasses.asdict(stage) for stage in result.stages],
     }
-    if porosity := products.porosity:
-        record["porosity"] = {
-            "pores": len(porosity.pores),
-            "pore_volume_mm3": porosity.pore_volume_mm3,
-            "material_volume_mm3": porosity.material_volume_mm3,
-            "percent": porosity.percent,
-        }
-    return record
+
+
+def _scratch_in(folder: Path) -> Callable[[tuple[int, ...], Any], FileVoxels]:
+    """Outputs keep their volumes in files, so that none adds to the memory of the run. Each goes after its last use."""
+
+    def allocate(shape: tuple[int, ...], dtype: Any) -> FileVoxels:
+        voxels = FileVoxels.create(path := folder / uuid.uuid4().hex, shape, dtype)
+        weakref.finalize(voxels, path.unlink, missing_ok=True)
+        return voxels
+
+    return allocate
 
 
 def suggested_preset(voxels: Voxels, grid: Grid) -> str:

@@ -12,9 +12,10 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from heads import SPACING, head_tissues, mri
 from scan_files import OBLIQUE, ball, command, record_in, rows_in, save, succeed, voxels_in, wait_for
 
-from HMRFLevelSetLogic import Settings, segment
+from HMRFLevelSetLogic import Result, Settings, segment
 from HMRFLevelSetLogic.cli.demo import best_thresholding
 from HMRFLevelSetLogic.cli.options import build_parser, option_of
 from HMRFLevelSetLogic.cli.terminal import progress_bar
@@ -75,9 +76,49 @@ def test_nifti_outputs_repeat_both_forms_of_the_input(tmp_path, out):
 def test_every_output_for_one_class(scan, out):
     succeed("segment", scan, "-o", out, "--classes", 2, "--save", "all", "--save-class", 2, "--stl", "--decimate", 0.1)
     per_class = {name for name in contents(out) if "_" in name}
-    assert per_class == {"fraction_2.nrrd", "probability_2.nrrd", "surface_2.stl", "points_2.ply"}
+    assert per_class == {
+        "fraction_2.nrrd",
+        "probability_2.nrrd",
+        "surface_2.stl",
+        "points_2.ply",
+        "thickness_2.nrrd",
+        "pore_labels.nrrd",
+    }
     assert {"report.html", "pores.csv"} < set(record_in(out)["files"])
     assert record_in(out)["porosity"]["pores"] == 0
+
+
+def test_a_small_porous_sample_is_measured_and_shown_in_micrometres(tmp_path, out):
+    porous = ball((32, 32, 32), 13)[0]
+    porous[10:16, 10:16, 10:16] -= 1000
+    porous[19:22, 19:22, 19:22] -= 1000
+    words = ("segment", save(tmp_path / "scan.nrrd", porous), "-o", out, "--classes", 2, "--spacing", 0.01)
+    printed = succeed(*words, "--save", "pore-labels,morphometry", "--save-class", 2, "--min-pore", 0.05).out
+    (row,), porosity = rows_in(out / "morphometry.csv"), record_in(out)["porosity"]
+    assert (row["label"], row["euler_number"]) == ("2", "3")
+    assert f"{1000 * float(row['thickness_mean_mm']):.5g}" in printed.partition("thickness, µm")[2]
+    assert porosity["closed_percent"] == pytest.approx(100 * (6**3 + 3**3) / (4.19 * 13**3), rel=0.2)
+    assert (porosity["pores"], len(rows_in(out / "pores.csv"))) == (1, 1)
+    assert voxels_in(out / "pore_labels.nrrd")[[13, 20], [13, 20], [13, 20]].tolist() == [1, 0]
+
+
+def test_probabilities_are_computed_once_for_all_classes(scan, out, monkeypatch):
+    calls, compute = [], Result.probabilities_in
+    monkeypatch.setattr(Result, "probabilities_in", lambda *arguments: calls.append(1) or compute(*arguments))
+    succeed("segment", scan, "-o", out, "--classes", 2, "--save", "probabilities")
+    inside = voxels_in(out / "probability_2.nrrd")
+    np.testing.assert_allclose(inside + voxels_in(out / "probability_1.nrrd"), 1, atol=1e-5)
+    assert (len(calls), np.mean((inside > 0.5) == (TRUTH == 2)) > 0.99) == (1, True)
+
+
+def test_a_head_gets_its_mask_and_shares_of_its_intracranial_volume(tmp_path, out):
+    head = mri(head_tissues(), "t1")
+    words = ("segment", save(tmp_path / "t1.nrrd", head, Grid(head.shape, SPACING)), "-o", out, "--preset", "brain")
+    assert "Intracranial volume, mL" in succeed(*words, "--save", "labels,brain-mask").out
+    np.testing.assert_array_equal(voxels_in(out / "brain_mask.nrrd"), voxels_in(out / "labels.seg.nrrd") > 0)
+    for row in rows_in(out / "volumes.csv"):
+        share = float(row["volume_ml"]) / record_in(out)["intracranial_volume_ml"]
+        assert float(row["intracranial_percent"]) == pytest.approx(100 * share)
 
 
 def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):
@@ -99,6 +140,8 @@ def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):
         ("--preset liver", "brain-t1"),
         ("--save lables", "labels"),
         ("--stl", "surfaces"),
+        ("--min-pore 1", "pores"),
+        ("--classes 2 --save brain-mask", "brain preset"),
         ("--classes 2 --save surfaces --save-class 3", "no class '3'"),
         ("--save fractions --save-class bone", "no class 'bone'"),
         ("--spacing 0", "above 0"),
