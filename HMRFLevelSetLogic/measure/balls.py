@@ -126,8 +126,8 @@ def painted(balls: Balls, values: np.ndarray, spacing: Sequence[float], region: 
         np.maximum.at(table.ravel(), at, marks)
         np.maximum.at(table.ravel(), at + (count - (1 << layer)).clip(0), marks)
 
-    for layer in range(len(table) - 1, 0, -1):
-        upper, lower, half = table[layer], table[layer - 1], 1 << (layer - 1)
+    for power in reversed(range(len(table) - 1)):
+        upper, lower, half = table[power + 1], table[power], 1 << power
         np.maximum(lower, upper, out=lower)
         np.maximum(lower[half:], upper[:-half], out=lower[half:])
     return table[0].reshape(shape)

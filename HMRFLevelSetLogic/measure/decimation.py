@@ -131,7 +131,7 @@ class _HalfEdges:
         edges = np.sort(np.concatenate([np.empty(0, np.int64), *made], axis=None))
         if not len(twice := edges[1:][edges[1:] == edges[:-1]]):
             return found
-        return [each.only(~np.isin(own, twice).any(axis=0)) for each, own in zip(found, made, strict=True)]
+        return [each.only(np.isin(own, twice).sum(axis=0) == 0) for each, own in zip(found, made, strict=True)]
 
     def collapse(self, found: list[_Collapses]) -> None:
         """The first and the last triangle of each star go, and the next ones take over their outer edges."""

@@ -41,11 +41,10 @@ def _along_lines(inside: np.ndarray, depth: np.ndarray, axis: int, step: float) 
     near = np.flatnonzero(changes)
     far = near + math.prod(inside.shape[axis + 1 :])
     share = crossing(depth.take(near), depth.take(far))
-    lengths = np.full(inside.size, _TOP, np.uint16)
-    lengths[near] = _TOP * np.minimum(share * step, 1)
-    lengths[far] = np.minimum(_TOP * step * (1 - share), lengths.take(far))
+    lengths = np.full(inside.shape, _TOP, np.uint16)
+    lengths.ravel()[near] = _TOP * np.minimum(share * step, 1)
+    lengths.ravel()[far] = np.minimum(_TOP * step * (1 - share), lengths.take(far))
 
-    lengths = lengths.reshape(inside.shape)
     by = 1
     while by * step < 1 and by < inside.shape[axis]:
         _lower(lengths, lengths + np.uint16(_TOP * by * step), axis, by)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..errors import InputError
 from ..voxels.grid import Grid
+from ..voxels.slabs import slabs
+from .faces import Faces
 
 MAX_LABELS = 1000
 
@@ -52,16 +54,17 @@ def evaluate(
         raise InputError("the mask is empty")
 
     volumes = _whole_numbers(labels.reshape(shape), "labels"), _whole_numbers(truth.reshape(shape), "truth")
-    found_sizes, true_sizes = (_sizes(each[judged]) for each in volumes)
-    shared_sizes = _sizes(volumes[1][judged & (volumes[0] == volumes[1])])
+    found_sizes, true_sizes, shared_sizes = _sizes(*volumes, judged)
     present = sorted((found_sizes.keys() | true_sizes.keys()) - {0})
     if not 0 < len(present) <= MAX_LABELS:
-        raise InputError(f"the volumes hold {len(present)} labels, not 1 to {MAX_LABELS}; are both label maps?")
-    faces = [_faces(each, judged) for each in volumes]
+        count = f"over {MAX_LABELS}" if present else "no"
+        raise InputError(f"the volumes hold {count} labels; are both label maps?")
+    faces = Faces(shape, steps)
+    surfaces = [faces.by_label(each, judged) for each in volumes]
 
     scores = []
     for label in present:
-        found, true, shared = (sizes.get(label, 0) for sizes in (found_sizes, true_sizes, shared_sizes))
+        found, true, shared = (sizes[label] for sizes in (found_sizes, true_sizes, shared_sizes))
         scores.append(
             Score(
                 label,
@@ -69,7 +72,7 @@ def evaluate(
                 _ratio(shared, found),
                 _ratio(shared, true),
                 _ratio(2 * shared, found + true),
-                *_surface_distances([places[owners == label] for places, owners in faces], shape, steps),
+                *_surface_distances(faces, *(each.pop(label, None) for each in surfaces)),
                 100 * _ratio(found - true, true),
             )
         )
@@ -104,39 +107,28 @@ def _whole_numbers(volume: np.ndarray, name: str) -> np.ndarray:
     return volume
 
 
-def _sizes(values: np.ndarray) -> dict[int, int]:
-    # Labels come in long runs, and there are far fewer runs to sort than voxels.
-    starts = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
-    labels, which = np.unique(values[starts], return_inverse=True)
-    counts = np.bincount(which, np.diff(starts, append=len(values)))
-    return {int(label): int(count) for label, count in zip(labels, counts, strict=True)}
+def _sizes(labels: np.ndarray, truth: np.ndarray, judged: np.ndarray) -> tuple[Counter[int], ...]:
+    """The voxels of each label in the one volume, in the other, and in both."""
+    sizes: tuple[Counter[int], ...] = Counter(), Counter(), Counter()
+    for region in slabs(labels.shape):
+        found, true = labels[region][judged[region]], truth[region][judged[region]]
+        for size, values in zip(sizes, (found, true, true[found == true]), strict=True):
+            # Labels come in long runs, and there are far fewer runs to sort than voxels.
+            starts = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
+            present, which = np.unique(values[starts], return_inverse=True)
+            counts = np.bincount(which, np.diff(starts, append=len(values)))
+            size.update({int(label): int(count) for label, count in zip(present, counts, strict=True)})
+        if len(sizes[0]) > MAX_LABELS + 1 or len(sizes[1]) > MAX_LABELS + 1:
+            break
+    return sizes
 
 
-def _faces(labels: np.ndarray, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each face between two labels, once for either side: its number (3 × the voxel before it + axis) and label."""
-    places, owners = [], []
-    for axis in range(3):
-        before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        differs = np.zeros(labels.shape, bool)
-        differs[before] = (labels[before] != labels[after]) & judged[before] & judged[after]
-        voxels = np.flatnonzero(differs)
-        places += [3 * voxels + axis] * 2
-        owners += [labels.flat[voxels], labels.flat[voxels + math.prod(labels.shape[axis + 1 :])]]
-    return np.concatenate(places), np.concatenate(owners)
-
-
-def _surface_distances(faces: Sequence[np.ndarray], shape: tuple[int, ...], steps: np.ndarray) -> tuple[float, float]:
-    if not all(map(len, faces)):
+def _surface_distances(faces: Faces, ours: np.ndarray | None, theirs: np.ndarray | None) -> tuple[float, float]:
+    if ours is None or theirs is None:
         return math.nan, math.nan
-    indices = (np.column_stack(np.unravel_index(each // 3, shape)) + np.eye(3)[each % 3] / 2 for each in faces)
-    centres = [np.einsum("ij,jk->ik", each, steps) for each in indices]
-    distances = [np.zeros(len(each)) for each in faces]
-    for one, other in ((0, 1), (1, 0)):
-        if (apart := ~np.isin(faces[one], faces[other], kind="table")).any():
-            tree = KDTree(centres[other], leafsize=32, balanced_tree=False, compact_nodes=False)
-            distances[one][apart] = tree.query(centres[one][apart], workers=-1)[0]
-    pooled = np.concatenate(distances)
-    areas = np.linalg.norm(np.cross(steps[[1, 2, 0]], steps[[2, 0, 1]]), axis=1)[np.concatenate(faces) % 3]
+    pooled, areas = map(
+        np.concatenate, zip(*faces.distances(ours, theirs), *faces.distances(theirs, ours), strict=True)
+    )
     order = np.argsort(pooled)
     covered = np.cumsum(areas[order])
     return float(np.average(pooled, weights=areas)), float(pooled[order[np.searchsorted(covered, 0.95 * covered[-1])]])

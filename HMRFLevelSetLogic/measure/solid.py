@@ -55,7 +55,7 @@ def crossing(here: np.ndarray, there: np.ndarray) -> np.ndarray:
 
 def bounds(inside: np.ndarray) -> Region:
     """The smallest region that holds the true voxels, of which there must be some."""
-    plane = inside.any(axis=0)
+    plane = inside.max(axis=0)
     present = (np.flatnonzero(each) for each in (inside.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in present)
 

@@ -118,9 +118,7 @@ def _search(solid: Solid, strides: np.ndarray, core: Region) -> tuple[Balls, Reg
     distance = np.full(inside.shape, limit if inside.all() else -limit, np.float32)
     if inside.any() and not inside.all():
         box = widened(bounds(inside), 1, whole(inside.shape))
-        distance[box] = boundary_distance(
-            *(np.ascontiguousarray(each[box]) for each in (inside, depth)), spacing, limit
-        )
+        distance[box] = boundary_distance(inside[box].copy(), depth[box].copy(), spacing, limit)
 
     near = widened(core, 1, outer)
     # Mirrored at the volume's faces, a distance that rises towards one has a ridge there.

@@ -83,3 +83,18 @@ def test_a_class_that_one_side_lacks_has_undefined_figures():
 def test_bad_input_names_its_cause(labels, options, cause):
     with pytest.raises(InputError, match=cause):
         evaluate(labels, np.eye(40), **options)
+
+
+def test_a_sample_of_the_far_faces_stands_for_them_all(monkeypatch):
+    z, y, x = np.ogrid[:60, :70, :90]
+    labels, truth = (
+        (z - 30) ** 2 + (y - 33) ** 2 + (x - 30) ** 2 < 28**2,
+        (z - 25) ** 2 + (y - 30) ** 2 + (x - 70) ** 2 < 15**2,
+    )
+    (exact,) = evaluate(labels, truth)
+    monkeypatch.setattr("HMRFLevelSetLogic.measure.faces.MOST_SEARCHES", 2000)
+    monkeypatch.setattr("HMRFLevelSetLogic.voxels.slabs.SLAB_VOXELS", 4000)
+    (sampled,) = evaluate(labels, truth)
+    assert sampled[:5] == exact[:5]
+    assert sampled[5] != exact[5]
+    assert sampled[5:7] == pytest.approx(exact[5:7], rel=0.005)
