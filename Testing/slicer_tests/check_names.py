@@ -122,7 +122,7 @@ def used_names(source):
     # Classes whose objects the extension gets from other objects.
     named |= {"vtkMRMLCommandLineModuleNode", "vtkSlicerCLIModuleLogic", "vtkSlicerPlotsLogic", "vtkMRMLTableNode"}
     named |= {"vtkMRMLSegmentEditorNode", "vtkMRMLSegmentationDisplayNode", "vtkMRMLScriptedModuleNode"}
-    named |= {"vtkSlicerMarkupsLogic", "vtkMRMLModelDisplayNode", "vtkSlicerColorLogic"}
+    named |= {"vtkSlicerMarkupsLogic", "vtkMRMLModelDisplayNode", "vtkMRMLColorLegendDisplayNode"}
     members = set(re.findall(r"\.([A-Z]\w+)", text))
     for cls in {base for name in named for base in getattr(slicer, name).__mro__ if "slicer" in base.__module__}:
         yield cls.__name__, f"{cls.__name__}.h" in source.paths

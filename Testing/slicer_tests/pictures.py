@@ -8,7 +8,7 @@ import slicer
 from clicks import choose, click, run, type_in
 from PIL import Image, ImageDraw
 from PySide6.QtGui import QImage
-from scenes import MODULE, ROOT, add_brain, add_chest, add_segmentation, add_volume, segments_of
+from scenes import MODULE, ROOT, add_chest, add_head, add_segmentation, add_volume, segments_of
 from scipy import ndimage
 from slicer_host import Host, unwrap
 from slicer_host.views import slice_view, three_d_view
@@ -140,7 +140,7 @@ def draw_tutorial(host):
     draw_preset(host, widget, volume, "industrial-ct", "slicer-views.png")
     draw_preset(host, widget, add_chest(step=2.0), "ct-body", "slicer-body.png")
     draw_preset(host, widget, add_chest(step=2.0), "ct-bone", "slicer-bone.png")
-    draw_preset(host, widget, add_brain(), "brain", "slicer-brain.png")
+    draw_preset(host, widget, add_head()[0], "brain", "slicer-brain.png")
     draw_grow(host)
     draw_snap(host, sample("HMRFPhantom"))
 

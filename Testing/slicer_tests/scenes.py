@@ -54,8 +54,13 @@ def add_chest(name="chest", step=4.0):
     return add_volume(chest(step)[0], name, np.diag((step, step, step, 1)))
 
 
-def add_brain(name="brain"):
-    return add_volume(phantoms.brain().scan, name, np.diag((2.0, 2.0, 2.0, 1)))
+def add_head(name="head", weighting="t1"):
+    """A whole head with three lesions, made from the atlas. Also returns its truth."""
+    from Testing.engine_tests import heads
+
+    tissues = heads.head_tissues(lesions=True)
+    # The generator's array runs along R, A and S.
+    return add_volume(heads.mri(tissues, weighting), name, np.diag((*heads.SPACING, 1))), heads.LABELS[tissues]
 
 
 def ras_of(position):

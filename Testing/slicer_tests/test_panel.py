@@ -47,7 +47,7 @@ def test_apply_gives_segments_and_results(host, panel, volume, phantom, tmp_path
     assert ui.volumeSelector.currentNode() is volume and view.GetBackgroundVolumeID() == volume.GetID()
     assert ui.applyButton.enabled and not (ui.progressBar.visible or ui.messageLabel.visible)
     assert [row[0] for row in rows(ui.resultsTable)] == ["Segment", "class 2", "class 3", "class 1 (hidden)"]
-    assert "Closed pores: 1." in ui.notesLabel.text
+    assert "Closed pores: 1." in ui.notesLabel.text and "% open" in ui.notesLabel.text
     choose(ui.tableComboBox, "Pores")
     assert len(rows(ui.resultsTable)) == 2
 
@@ -238,7 +238,7 @@ def test_a_scene_of_format_1_still_opens(panel):
     assert panel.parameters.settings() == Settings(classes=4, method="hmrf", means=(1, 2, 3, 4), denoising=0.5)
     assert panel.ui.presetComboBox.currentText == PRESETS["industrial-ct"].title
     assert panel.parameters.outputs == ["bias", "pores"]
-    assert "Class 4 is empty." in panel.ui.warningsLabel.text and "0.5%" in panel.ui.notesLabel.text
+    assert "Class 4 is empty." in panel.ui.warningsLabel.text and "0.500%" in panel.ui.notesLabel.text
 
 
 def test_a_scene_saved_by_0_1_0_opens_whole_and_runs_again(host, panel, tmp_path):

@@ -2,12 +2,13 @@
 
 import csv
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
-from clicks import choose, expand, rows, run
+from clicks import choose, click, expand, rows, run, tick
 from PySide6.QtCore import QPoint
-from scenes import add_chest, chest, column
+from scenes import add_chest, add_head, chest, column, labels_of, segments_of
 from slicer_host import unwrap
 
 from HMRFLevelSetLogic import Settings
@@ -31,7 +32,7 @@ def in_inputs(panel):
 @pytest.mark.parametrize(
     ("preset", "controls", "offered", "left_out"),
     [
-        ("general", {"classes"}, {"bias", "pores"}, {"brain-mask"}),
+        ("general", {"classes", "channels"}, {"bias", "pores"}, {"brain-mask"}),
         ("ct-bone", {"bone_sensitivity"}, {"surfaces"}, {"bias", "corrected", "pores", "probabilities"}),
         ("brain", {"channels"}, {"bias", "corrected", "brain-mask"}, {"pores"}),
         ("ct-body", {"bone_sensitivity"}, {"compartments"}, {"bias", "corrected", "pores"}),
@@ -57,6 +58,24 @@ def test_the_users_choice_carries_over_to_a_scan_of_the_same_kind_only(panel, lo
     assert PRESETS[suggested].title in ui.presetHintLabel.text
     choose(ui.volumeSelector, "scan")
     assert panel.parameters.settings() == Settings.preset(logic.suggestPreset(volume))
+
+
+def test_a_brain_with_a_flair(panel):
+    ui, (first, truth), (flair, _) = panel.ui, add_head(), add_head("flair", "flair")
+    add_head("next subject")
+    use(panel, "brain")
+    tick(ui.channelsSelector, flair)
+    node = run(panel).segmentation
+    assert np.mean((labels_of(node, first) == truth)[truth > 0]) > 0.85
+    assert [row[0] for row in rows(ui.resultsTable)[1:]] == ["CSF", "grey matter", "white matter", "lesion"]
+    assert "Intracranial volume: 1" in ui.notesLabel.text
+    click(ui.show3DButton)
+    assert list(map(node.GetDisplayNode().GetSegmentVisibility3D, segments_of(node))) == [False, True, True, True]
+
+    choose(ui.volumeSelector, "next subject")
+    assert not panel.parameters.options()["channels"] and not ui.channelsSelector.checkedNodes()
+    choose(ui.volumeSelector, "head")
+    assert panel.parameters.options()["channels"] == [flair]
 
 
 def test_apply_and_the_results_fit_on_a_laptop(panel):

@@ -5,7 +5,7 @@ import pytest
 import qt
 import slicer
 import vtk
-from clicks import choose, choose_result, click, click_row, expand, rows, run
+from clicks import choose, choose_result, click, click_row, expand, rows, run, type_in
 from PySide6.QtCore import Qt
 from scenes import (
     CORE,
@@ -140,6 +140,25 @@ def test_show_3d_shows_bone_and_lungs_through_the_skin_and_centres_the_view(pane
     assert opacity["bone"] == opacity["lung"] == 1 and opacity["air"] == 0
     assert 0 < opacity["fat"] < 0.2 and opacity["soft tissue"] < 0.2
     assert view._centred == before + 1
+
+
+def test_thickness_colours_the_model_and_morphometry_is_listed_in_micrometres(panel, logic, phantom):
+    volume = add_volume(phantom.scan, "scan", np.diag((0.01, 0.01, 0.015, 1)))
+    expand(panel.ui.outputsSection)
+    type_in(panel.settings.editors["classes"].widget, "3")
+    for name in ("thickness", "morphometry"):
+        click(panel.settings.outputBoxes[name])
+    result = run(panel)
+    core, display = result["surface_3"], result["surface_3"].GetDisplayNode()
+    assert np.median(slicer.util.arrayFromModelPointData(core, "Thickness")) == pytest.approx(0.12, rel=0.1)
+    assert display.GetScalarVisibility() and display.GetActiveScalarName() == "Thickness" and display.GetColorNode()
+    assert len(slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode")) == 1
+    choose(panel.ui.tableComboBox, "Morphometry")
+    header, *classes = rows(panel.ui.resultsTable)
+    assert float(classes[2][header.index("Thickness mean (µm)")]) == pytest.approx(120, rel=0.1)
+
+    logic.run(volume, THREE, outputs=["surfaces"], segmentation=result.segmentation)
+    assert not display.GetScalarVisibility() and not slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode")
 
 
 def test_editing_swaps_the_models_for_the_segments(host, panel, show, volume):

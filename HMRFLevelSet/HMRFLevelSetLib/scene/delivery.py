@@ -6,10 +6,9 @@ import numpy as np
 import slicer
 import vtk
 from slicer.i18n import tr as _
-from vtk.util import numpy_support
 
 from ..worker.exchange import Message
-from . import geometry, segments, tables
+from . import geometry, models, segments, tables
 from .request import Request
 from .result_nodes import NodeWriter, ResultNodes, fileBeside
 from .wording import translated
@@ -42,6 +41,7 @@ def deliver(request: Request, answer: Message) -> ResultNodes:
             text = _("{name} is empty, so it has no {output}.")
             notes.append(text.format(name=owner["name"], output=translated(output["stem"])))
     writer.finish(removeOthers=True)
+    models.colorByThickness(result.models())
     result.record = answer["record"] | {"notes": notes}
     return result
 
@@ -56,12 +56,7 @@ def _writeOutput(writer: NodeWriter, output: Message, owner: Message | None) -> 
             _writeVolume(writer, "vtkMRMLLabelMapVolumeNode", key, title, value).CreateDefaultDisplayNodes()
         case "surface" | "points":
             assert owner is not None
-            display = _writeModel(writer, key, title, value)
-            display.SetColor(*owner["color"])
-            asSegment = writer.segmentation.GetDisplayNode()
-            display.SetVisibility(asSegment.GetSegmentVisibility(owner["id"]))
-            display.SetVisibility3D(asSegment.GetSegmentVisibility3D(owner["id"]))
-            display.SetOpacity(asSegment.GetSegmentOpacity3D(owner["id"]))
+            models.writeModel(writer, key, title, value, owner["id"])
         case "table":
             tables.writeColumns(writer, key, title, value)
         case "page":
@@ -96,24 +91,3 @@ def _writeVolume(writer: NodeWriter, className: str, key: str, title: str, voxel
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(geometry.indexToRas(writer.volume)))
     slicer.util.updateVolumeFromArray(node, voxels)
     return node
-
-
-def _writeModel(writer: NodeWriter, key: str, title: str, mesh: Message) -> Any:
-    """A surface, or a point cloud if the mesh has no triangles. Returns the display node."""
-    from HMRFLevelSetLogic.measure.mesh import Mesh
-
-    points = mesh["points"] * geometry.RAS_TO_LPS
-    shape = Mesh(points, mesh.get("triangles", np.empty((0, 3), int))).to_vtk()
-    shape.GetPointData().SetNormals(
-        numpy_support.numpy_to_vtk(mesh["normals"] * geometry.RAS_TO_LPS, True, vtk.VTK_FLOAT)
-    )
-    shape.GetPointData().GetNormals().SetName("Normals")
-    if "triangles" not in mesh:
-        vertices = vtk.vtkCellArray()
-        vertices.SetData(1, numpy_support.numpy_to_vtk(np.arange(len(points)), True, vtk.VTK_ID_TYPE))
-        shape.SetVerts(vertices)
-    node = writer.node("vtkMRMLModelNode", key, title)
-    node.SetAndObservePolyData(shape)
-    node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetVisibility2D("triangles" in mesh)
-    return node.GetDisplayNode()

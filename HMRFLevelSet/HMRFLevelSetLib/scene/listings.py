@@ -93,8 +93,12 @@ def summary(record: dict[str, Any]) -> list[str]:
         quantity, unit = quantityAndUnit(name)
         lines.append(f"{quantity}: {number(value)} {unit}".strip())
     if "pores" in record:
-        text = _("Closed pores: {count}. Porosity: {percent}%.")
-        lines.append(text.format(count=record["pores"], percent=f"{record['porosity_percent']:.3g}"))
+        if void := record.get("void_percent"):
+            shares = {name: number(share) for name, share in (*void.items(), ("total", sum(void.values())))}
+            porosity = _("Porosity: {total}% ({open}% open, {closed}% closed).").format(**shares)
+        else:  # 0.1.0 measured the closed pores alone
+            porosity = _("Closed porosity: {percent}%.").format(percent=number(record["porosity_percent"]))
+        lines.append(_("Closed pores: {count}.").format(count=record["pores"]) + " " + porosity)
         if record["pores"] > MOST_ROWS:
             lines.append(_("The {count} largest are listed here, and all in the table node.").format(count=MOST_ROWS))
     return lines

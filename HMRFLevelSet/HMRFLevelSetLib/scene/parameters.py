@@ -68,7 +68,12 @@ class Parameters:
 
     def choices(self) -> dict[str, Any]:
         """What a result keeps, so that going back to its volume shows how it was made."""
-        return {"preset": self.preset, "settings": self.get("settings", {}), "outputs": self.outputs}
+        return {
+            "preset": self.preset,
+            "settings": self.get("settings", {}),
+            "outputs": self.outputs,
+            "chosen": self.chosen,
+        }
 
     @staticmethod
     def remember(result: ResultNodes, choices: dict[str, Any], channels: Sequence[Any]) -> None:

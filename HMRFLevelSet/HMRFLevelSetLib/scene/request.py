@@ -20,6 +20,7 @@ from . import geometry, segments
 
 # The labels are always there, as segments, and the slice views are the preview.
 OUTPUTS = {name: each for name, each in table.OUTPUTS.items() if name != "labels" and each.kind != "picture"}
+_NEEDS = {"thickness": "surfaces", "pore-labels": "pores"}  # to colour, and to number by
 _USUAL_CLASSES = 5  # for the memory estimate, when the number is still to be found
 
 
@@ -49,8 +50,7 @@ class Request:
             raise InputError(
                 _("There is no output {name}. Choose from {all}.").format(name=name, all=", ".join(OUTPUTS))
             )
-        if "thickness" in outputs:
-            outputs.append("surfaces")  # it colours them
+        outputs += [_NEEDS[name] for name in outputs if name in _NEEDS]
         scan = scanOf(self.volume)
         self._requireMemory(scan, outputs)
         steering: Message = {

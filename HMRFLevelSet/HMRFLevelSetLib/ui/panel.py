@@ -46,7 +46,6 @@ class Panel(VTKObservationMixin):
         self._message = ""
         self._regionSegmentIDs: list[str] = []
         self._suggestion: tuple[Any, str | None] = (None, None)
-        self._lastActiveID = views.selectionNode().GetActiveVolumeID()
 
         self.selectors = {role: getattr(ui, f"{role}Selector") for role in NODE_ROLES + LIST_ROLES}
         for role, selector in self.selectors.items():
@@ -120,7 +119,6 @@ class Panel(VTKObservationMixin):
 
     def _afterRefill(self, scene: Any, event: str) -> None:
         self._refilling = False
-        self._lastActiveID = views.selectionNode().GetActiveVolumeID()  # a saved scene keeps its own choice
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _onNodeAboutToBeRemoved(self, scene: Any, event: str, node: Any) -> None:
@@ -153,14 +151,14 @@ class Panel(VTKObservationMixin):
 
     def _followLoadedVolume(self, parameters: Parameters) -> None:
         """Once a scan has its result, the next that Slicer shows is the next to segment."""
-        activeID = views.selectionNode().GetActiveVolumeID()
-        if activeID and activeID != self._lastActiveID and parameters.result is not None:
-            active = slicer.mrmlScene.GetNodeByID(activeID)
-            inUse = (node for role in ("volume", *LIST_ROLES) for node in parameters.references(role))
-            isScan = active is not None and active.GetClassName() == "vtkMRMLScalarVolumeNode" and not isOutput(active)
-            if isScan and active not in inUse:
-                self._chooseVolume(parameters, active)
-        self._lastActiveID = activeID
+        active = slicer.mrmlScene.GetNodeByID(views.selectionNode().GetActiveVolumeID() or "")
+        if active is None or active is (last := parameters.reference("lastActive")):
+            return
+        parameters.setReferences("lastActive", [active])
+        inUse = [node for role in ("volume", *LIST_ROLES) for node in parameters.references(role)]
+        isScan = active.GetClassName() == "vtkMRMLScalarVolumeNode" and not isOutput(active)
+        if last is not None and parameters.result is not None and isScan and active not in inUse:
+            self._chooseVolume(parameters, active)
 
     def _onPresetChosen(self) -> None:
         self.parameters.usePreset(list(PRESETS)[self.ui.presetComboBox.currentIndex])

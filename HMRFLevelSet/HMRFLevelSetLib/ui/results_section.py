@@ -122,7 +122,8 @@ class ResultsSection:
         table.horizontalHeader().setSectionResizeMode(
             qt.QHeaderView.Stretch if fits else qt.QHeaderView.ResizeToContents
         )
-        table.verticalHeader().defaultSectionSize = height = table.horizontalHeader().sizeHint.height()
+        height = max(table.horizontalHeader().sizeHint.height(), table.verticalHeader().minimumSectionSize)
+        table.verticalHeader().defaultSectionSize = height
         lines = 1 + min(len(listing.rows), _ROWS_IN_VIEW) + (0 if fits else 1)  # with the header and a scroll bar
         table.setFixedHeight(lines * height + 2 * table.frameWidth)
 

@@ -15,7 +15,6 @@ from .editors import Slider, editorFor
 
 # The form leaves these rows free.
 _INPUT_ROWS = {"classes": 3, "bone_sensitivity": 4}
-_CHANNELS_ROW = 5
 
 
 class SettingsSection:
@@ -27,7 +26,8 @@ class SettingsSection:
         }
         for row, (name, editor) in enumerate(self.editors.items()):
             grid = (ui.inputsSection if name in _INPUT_ROWS else ui.settingsFrame).layout()
-            _place(grid, _INPUT_ROWS.get(name, row), editor.label, editor.widget)
+            grid.addWidget(editor.label, _INPUT_ROWS.get(name, row), 0)
+            grid.addWidget(editor.widget, _INPUT_ROWS.get(name, row), 1)
         ui.settingsFrame.layout().setColumnStretch(1, 1)
 
         self.outputBoxes = {name: qt.QCheckBox(translated(each.title)) for name, each in OUTPUTS.items()}
@@ -35,7 +35,6 @@ class SettingsSection:
             box.toolTip = translated(OUTPUTS[name].help)
             box.connect("toggled(bool)", onOutputs)
             ui.outputBoxesFrame.layout().addWidget(box)
-        self._channelsInInputs = False
 
     def tickedOutputs(self) -> list[str]:
         return [name for name, box in self.outputBoxes.items() if box.checked]
@@ -46,29 +45,14 @@ class SettingsSection:
             editor.label.visible = editor.widget.visible = parameters.applies(name)
             editor.show(values[name])
         ui.startLabel.visible = ui.startSelector.visible = parameters.applies("start")
-        self._placeChannels(inInputs=parameters.anatomy.startswith("brain"))
+        takesChannels = not parameters.anatomy.startswith("ct-") or bool(options["channels"])
+        ui.channelsLabel.visible = ui.channelsSelector.visible = takesChannels
 
         # Seeds left over from another scan would otherwise steer this one unseen.
         titles = {"seeds": _("seeds"), "start": _("start labels"), "priors": _("priors")}
-        if not self._channelsInInputs:
-            titles["channels"] = _("more scans")
         used = ", ".join(title for role, title in titles.items() if options[role])
         ui.advancedSection.text = _("Advanced (using {inputs})").format(inputs=used) if used else _("Advanced")
 
         offered = parameters.offeredOutputs()
         for name, box in self.outputBoxes.items():
             box.visible, box.checked = name in offered, name in parameters.outputs
-
-    def _placeChannels(self, inInputs: bool) -> None:
-        """A second scan, such as a FLAIR, is usual for a brain and rare for anything else."""
-        ui = self.ui
-        if inInputs != self._channelsInInputs:
-            self._channelsInInputs = inInputs
-            grid = (ui.inputsSection if inInputs else ui.steeringGroupBox).layout()
-            _place(grid, _CHANNELS_ROW, ui.channelsLabel, ui.channelsSelector)
-            ui.channelsLabel.visible = ui.channelsSelector.visible = True
-
-
-def _place(grid: Any, row: int, label: Any, widget: Any) -> None:
-    grid.addWidget(label, row, 0)
-    grid.addWidget(widget, row, 1)

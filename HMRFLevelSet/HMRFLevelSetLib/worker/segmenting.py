@@ -41,7 +41,8 @@ def segmentScan(request: Message, progress: Callable[[float, str], None]) -> Mes
         "surface_tolerance_mm": products.surface_tolerance,
     }
     if porosity := products.porosity:
-        record |= {"pores": len(porosity.pores), "porosity_percent": porosity.percent}
+        record |= {"pores": porosity.count, "porosity_percent": porosity.percent}
+        record["void_percent"] = {"open": porosity.open_percent, "closed": porosity.closed_percent}
     return {
         "labels": result.labels,
         "depth": np.where(result.measured_in(EVERYWHERE), result.depth_in(EVERYWHERE), np.uint8(0)),
@@ -61,7 +62,10 @@ def _packed(products: Products, item: Item) -> Any:
         case "volume" | "labelmap":
             return value[EVERYWHERE]
         case "surface":
-            return {"points": value.vertices, "triangles": value.triangles, "normals": value.normals()}
+            mesh = {"points": value.vertices, "triangles": value.triangles, "normals": value.normals()}
+            if "thickness" in products.names and item.label is not None:
+                mesh["thickness"] = products.thickness_of(item.label).at(value.vertices)
+            return mesh
         case "points":
             return dict(zip(("points", "normals"), value, strict=True))
         case "table":

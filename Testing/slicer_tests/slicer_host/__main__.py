@@ -14,6 +14,8 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--additional-module-paths", nargs="*", type=Path, default=[])
 parser.add_argument("--python-script", required=True)
 parser.add_argument("arguments", nargs="*")
+if {"-h", "--help"} & set(sys.argv):  # the launcher takes these even after the two dashes
+    parser.parse_args(["--help"])
 options = parser.parse_args()
 
 with Host() as host:
