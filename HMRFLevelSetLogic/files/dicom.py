@@ -69,7 +69,7 @@ def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[st
 
     def stored_planes() -> Iterator[np.ndarray]:
         runs = [list(own) for _, own in groupby(frames, key=lambda each: each.file)]
-        decoded = in_order(stored_frames, (own[0].file for own in runs), threads)
+        decoded = in_order(lambda own: stored_frames(own[0].file, own[0].header), runs, threads)
         for own, stored in zip(runs, decoded, strict=True):
             for each in own:
                 values = _rescaled(stored(each.number), each, dtype)
@@ -109,7 +109,8 @@ def _in_order(path: Path, frames: list[Frame], placed: bool) -> list[Frame]:
     order = np.argsort(places, kind="stable")
     repeats = np.diff(places[order], prepend=-np.inf) <= SAME_HEIGHT * min(frames[0].pixel_size or (1.0,))
     kept: list[Frame] = []
-    stored = lru_cache(2)(stored_frames)  # a copy of a multi-frame file is compared frame by frame
+    headers = {each.file: each.header for each in frames}
+    stored = lru_cache(2)(lambda file: stored_frames(file, headers[file]))  # two multi-frame files are read once
     for index, repeat in zip(order, repeats, strict=True):
         frame = frames[index]
         if repeat and (placed or frame.file != kept[-1].file and frame.number == kept[-1].number):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from .source import damaged, reading
 MOST_FRAMES = 100_000  # in one file
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)  # integers, floats and doubles
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_ELEMENT_HEAD = 12  # bytes of tag, type and length before compressed pixels
 _ITEM_BYTES = 8  # the least that a compressed frame takes
 _PIXEL_MODULE = ("Rows", "Columns", "NumberOfFrames", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 # The private tags that count the slices in a mosaic, by a word in their creator's name: Siemens', and United Imaging's.
@@ -72,9 +75,13 @@ def _beginning(file: Path) -> Any:
         return pydicom.Dataset()
 
 
+def _pixel_element(header: Any) -> Any:
+    """As it lies in the file, or None. A look-up by name would read all the pixels."""
+    return next((each for each in reversed(header.values()) if each.tag in _PIXEL_TAGS), None)
+
+
 def _frames(file: Path, header: Any) -> list[Frame]:
-    stored = dict(header.items())  # a plain look-up would read all the pixels
-    pixels: Any = next((stored[tag] for tag in _PIXEL_TAGS if tag in stored), None)
+    pixels = _pixel_element(header)
     if pixels is None:
         kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
         if not kind or not kind.is_private and ("Image Storage" in kind.name or kind.name == kind or "Rows" in header):
@@ -107,11 +114,10 @@ def _opened(groups: Any) -> list[Any]:
 
 
 def _frame(file: Path, index: int, header: Any, scopes: list[Any]) -> Frame:
-    tags = {tag: scope for scope in reversed(scopes) for tag in scope.keys()}  # noqa: SIM118, since iterating decodes
-
     def value(*names: str) -> Any:
         """The first of these that is given, for the frame itself, for all frames, or for the file."""
-        found = (tags[tag][tag].value for tag in map(pydicom.datadict.tag_for_keyword, names) if tag in tags)
+        tags = map(pydicom.datadict.tag_for_keyword, names)
+        found = (scope[tag].value for tag in tags for scope in scopes if tag in scope)
         return next((each for each in found if each not in (None, "")), None)
 
     def numbers(count: int, *names: str) -> tuple[float, ...] | None:
@@ -167,21 +173,21 @@ def is_compressed(header: Any) -> bool:
     return bool(_syntax(header).is_compressed)
 
 
-def stored_frames(file: Path) -> Callable[[int], np.ndarray]:
-    """Reads the file, and returns what gives a frame's values by its index, neither rescaled nor inverted."""
+def stored_frames(file: Path, header: Any) -> Callable[[int], np.ndarray]:
+    """Reads the pixels, and returns what gives a frame's values by its number, neither rescaled nor inverted."""
     with reading(file):
-        data = pydicom.dcmread(file, force=True)
-        data.file_meta.TransferSyntaxUID = _syntax(data)
-        rows, columns = data.Rows, data.Columns
-        if is_compressed(data):
-            pixels = _unpacked(data)
-        elif data.BitsAllocated == 1:
-            return lambda index: _bits(data.PixelData, index * rows * columns, rows * columns).reshape(rows, columns)
+        rows, columns = header.Rows, header.Columns
+        if is_compressed(header):
+            pixels = _unpacked(file, header)
         else:
+            data = pydicom.dcmread(file, force=True)  # anew, or the header would keep the pixels
+            data.file_meta.TransferSyntaxUID = _syntax(data)
+            if data.BitsAllocated == 1:
+                return lambda number: _bits(data.PixelData, number * rows * columns, rows * columns).reshape(rows, -1)
             pixels = data.pixel_array
             if pixels.dtype.kind in "iu" and (unused := data.BitsAllocated - data.BitsStored):
                 pixels = pixels << unused >> unused  # pydicom 2 leaves what those bits hold
-        return pixels.reshape(int(data.get("NumberOfFrames") or 1), rows, columns).__getitem__
+        return pixels.reshape(int(header.get("NumberOfFrames") or 1), rows, columns).__getitem__
 
 
 def _bits(packed: bytes, start: int, count: int) -> np.ndarray:
@@ -190,18 +196,24 @@ def _bits(packed: bytes, start: int, count: int) -> np.ndarray:
     return np.unpackbits(part, bitorder="little")[start % 8 :][:count]
 
 
-def _unpacked(data: Any) -> np.ndarray:
+def _unpacked(file: Path, header: Any) -> np.ndarray:
     """GDCM is given the pixels alone. With their header it would rescale them by rules of its own, and invert some."""
     from .itk import read_dicom_pixels
 
+    bare = _bare_header(_syntax(header), *map(header.get, _PIXEL_MODULE))
+    with tempfile.TemporaryDirectory() as folder, open(file, "rb") as original:
+        original.seek(_pixel_element(header).value_tell - _ELEMENT_HEAD)
+        (copy := Path(folder, "pixels.dcm")).write_bytes(bare + original.read())
+        return read_dicom_pixels(copy, (_syntax(header), header.BitsAllocated, header.PixelRepresentation))
+
+
+@lru_cache(16)
+def _bare_header(syntax: Any, *pixel_module: Any) -> bytes:
     bare: Any = pydicom.Dataset()
     bare.preamble, bare.file_meta = bytes(128), pydicom.dataset.FileMetaDataset()
-    bare.file_meta.TransferSyntaxUID = _syntax(data)
+    bare.file_meta.TransferSyntaxUID = syntax
     bare.file_meta.MediaStorageSOPClassUID = bare.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
     bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"
-    bare.update(
-        {element.tag: element for element in (data[key] for key in (*_PIXEL_MODULE, "PixelData") if key in data)}
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        pydicom.dcmwrite(file := Path(folder, "pixels.dcm"), bare)
-        return read_dicom_pixels(file, (_syntax(data), data.BitsAllocated, data.PixelRepresentation))
+    bare.update({name: value for name, value in zip(_PIXEL_MODULE, pixel_module, strict=True) if value is not None})
+    pydicom.dcmwrite(written := io.BytesIO(), bare)
+    return written.getvalue()

@@ -32,7 +32,7 @@ def open_segmentation(path: Path, frames: list[Frame]) -> Source:
         wanted = [each.value for each in chosen]
 
         def painted() -> Iterator[np.ndarray]:
-            stored = stored_frames(first.file)
+            stored = stored_frames(first.file, header)
             for own in slices:
                 plane = np.zeros(shape, dtype)
                 for each in sorted(own, key=lambda frame: frame.segment):

@@ -142,7 +142,8 @@ def test_a_time_series_is_refused(tmp_path):
         read_volume(save_dicom(tmp_path, [*RAMP, *RAMP + 1], EVEN * 2))
 
 
-def test_an_enhanced_multi_frame_file(tmp_path):
+@pytest.mark.parametrize("compressed", [False, True])
+def test_an_enhanced_multi_frame_file(tmp_path, compressed):
     frames = [
         group(
             PlanePositionSequence={"ImagePositionPatient": [1, 2, 8 - 2 * z]},
@@ -156,6 +157,8 @@ def test_an_enhanced_multi_frame_file(tmp_path):
     )
     tags = {"PerFrameFunctionalGroupsSequence": frames, "SharedFunctionalGroupsSequence": [shared]}
     save_dicom(tmp_path, [RAMP], EVEN[:1], SOPClassUID=EnhancedCTImageStorage, NumberOfFrames=5, **tags)
+    if compressed:
+        compress(tmp_path)
     voxels, grid = read_volume(tmp_path / "IM1")
     np.testing.assert_allclose(voxels[::-1], RAMP * np.arange(1, 6)[:, None, None] - 5)
     assert (grid.spacing, grid.origin) == ((2, 0.7, 0.5), (1, 2, 0))
