@@ -18,7 +18,7 @@ from .warp import Shading, Warp, bend_to, near_brain
 
 Convert = Callable[[np.ndarray], np.ndarray]
 _SEARCH_STEP, _STEP = 4.0, 2.0
-_DETAIL = 10.0  # millimetres; slower changes are trends
+_DETAIL = 7.0  # millimetres; slower changes are trends
 _FEWEST_NODES = 2000  # the atlas can be bent to explain fewer
 _MOST_EMPTY = 0.15  # of the brain; the outline of something much smaller would pass for detail
 _BRIGHT_AIR, _LEAST_STATIC = 0.2, 0.02  # a level and a variance; noise over the whole range has 0.5 and 0.08
@@ -65,9 +65,10 @@ class Fit:
     def intracranial_volume(self) -> float:
         """In millilitres, with any part that lies outside the scan."""
         axes = [
-            middle + np.arange(-half, half, 4) for middle, half in zip(self.warp.centre, self.warp.reach, strict=True)
+            middle + 5 * np.arange(-(half // 5), half // 5 + 1)
+            for middle, half in zip(self.warp.centre, self.warp.reach, strict=True)
         ]
-        return float(maps("fine").nearest(self.warp.points(axes))[:, INTRACRANIAL].sum(dtype=float)) * 4**3 / 1000
+        return float(maps("fine").shares(self.warp.points(axes))[:, INTRACRANIAL].sum(dtype=float)) * 5**3 / 1000
 
     def coverage(self) -> float:
         """The share of that volume that lies in the scan."""
@@ -114,5 +115,7 @@ def likeness(image: Sampled, warp: Warp) -> float:
     volumes = np.array([np.ones_like(values), values, *np.moveaxis(shares, -1, 0)[: Tissue.DEEP_GREY]]) * inside
     weight, *sums = smoothed(volumes, image.axes, _DETAIL)[:, inside]
     detail, *tissues = (volumes[1:, inside] - np.array(sums) / weight).astype(float)
+    # Damped, or the edges of one tumour would outweigh the rest of the brain.
+    detail = np.tanh(detail / (1.5 * np.median(np.abs(detail)) + 1e-3 * values.max()))
     residual = detail - np.linalg.lstsq(np.transpose(tissues), detail, rcond=1e-3)[0] @ np.array(tissues)
     return float(np.sqrt(max(1 - (residual @ residual + 1e-9) / (detail @ detail + 1e-9), 0)))

@@ -17,6 +17,7 @@ from ..sampling import Axes, averaged
 
 _SUREST = 0.25  # the share of a tissue's nodes, by their prior, that give its level
 _PUREST_FLUID = 0.15  # most CSF is mixed with brain, so its level is this quantile from the far end
+_T1_CORTEX = 0.94  # a T1's cortex is darker than this share of its white matter
 _SUPPRESSED = 0.65  # a FLAIR's CSF is darker than this share of its cortex
 
 
@@ -31,7 +32,7 @@ class Levels(NamedTuple):
         """By the tissues' order of brightness: t1, t2 (proton density too) or flair."""
         if self.csf > self.cortex:
             return "t2"
-        return "flair" if self.cortex > self.white and self.csf < _SUPPRESSED * self.cortex else "t1"
+        return "flair" if self.cortex > _T1_CORTEX * self.white and self.csf < _SUPPRESSED * self.cortex else "t1"
 
 
 def surest(fit: Fit, tissue: Tissue) -> np.ndarray:

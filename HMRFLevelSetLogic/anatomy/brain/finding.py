@@ -14,9 +14,10 @@ from ..intensities import Intensities
 from ..sampling import voxel_axes
 from .channel import Channel
 
-# Of `likeness`. Heads reach 0.45 to 0.7 once the atlas is bent, and a tenth less before; other things stay under 0.2.
-_FITS, _FITS_WELL, _LOOKS_LIKE = 0.35, 0.45, 0.28
+# Of `likeness`. Heads reach 0.35 to 0.6, or 0.25 with a large tumour or hydrocephalus; other things stay under 0.1.
+_FITS, _FITS_WELL = 0.2, 0.35
 _ENLARGEMENTS = (1.0, 1.3)  # a young child's head is found only as if it were larger
+_CLEARLY = 0.1  # the gain in likeness that is evidence for that
 _WHOLE_BRAIN = (500, 2600)  # millilitres
 
 
@@ -24,7 +25,7 @@ def looks_like_brain(scan: Voxels, spacing: Sequence[float]) -> bool:
     """Whether a 3D scan is an MRI of a head or a stripped brain, of any contrast and in any orientation."""
     voxels = voxel_axes(scan.shape, life_size(scan.shape, spacing))
     placed = place_atlas(scan, voxels, Intensities.of_scan(scan).scaled)
-    return placed is not None and likeness(*placed) > _LOOKS_LIKE
+    return placed is not None and likeness(*placed) > _FITS
 
 
 def find_brain(scan: Voxels, spacing: Sequence[float], mask: Voxels | None) -> tuple[Channel | None, bool]:
@@ -43,7 +44,7 @@ def find_brain(scan: Voxels, spacing: Sequence[float], mask: Voxels | None) -> t
         if (placed := place_atlas(seen, voxels, intensities.scaled)) is None:
             break
         fit = fit_atlas(seen, voxels, intensities.scaled, placed[1])
-        if (found := likeness(fit.image.thinned(4, fit.warp.centre), fit.warp)) > most:
+        if (found := likeness(fit.image.thinned(4, fit.warp.centre), fit.warp)) > most + _CLEARLY:
             best, most = Channel(scan, voxels, intensities, fit, fit.shading, fit.flat, enlargement), found
         if most > _FITS_WELL:
             break

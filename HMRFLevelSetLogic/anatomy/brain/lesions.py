@@ -9,7 +9,7 @@ from ...result import Result
 from ...voxels.grid import EVERYWHERE
 from ..atlas.maps import F, Tissue
 from ..record import Layer
-from ..sampling import Interpolated, Sampled, region_of, steps_of
+from ..sampling import Interpolated, Sampled, region_of, smoothed, steps_of
 from .channel import Channel, surest
 
 LESION = 4
@@ -17,7 +17,7 @@ LESION = 4
 _EDGE, _CORE = (1.5, 3.5), (3.0, 7.0)
 _LEAST_WHITE = 0.1
 _SMALLEST_CORE = 3.0  # cubic millimetres
-_SMOOTHING = 0.5  # millimetres
+_SMOOTHING, _PLACE = 0.5, 6.0  # Gaussian deviations in millimetres: of the scan, and of the cortex's local level
 _CONTRAST = 6.0  # deviations between healthy white matter and a usual lesion
 _NOISE = 0.05  # of that contrast; low, since smoothing would erase the smallest lesions
 _TOUCHING = np.ones((3, 3, 3), bool)
@@ -25,16 +25,12 @@ _TOUCHING = np.ones((3, 3, 3), bool)
 
 def lesion_layer(flair: Channel) -> Layer:
     """The pieces above the edge's threshold that hold a core."""
-    fit, cortex, step = flair.fit, flair.levels.cortex, steps_of(flair.voxels)
-    healthy = flair.flat[surest(fit, Tissue.CORTEX)]
-    # From the bright side alone: the dark one holds mixtures with CSF.
-    deviation = max(
-        float(np.quantile(healthy[healthy >= min(cortex, healthy.max())], 0.683)) - cortex, 0.02 * cortex, 1e-6
-    )
+    fit, step = flair.fit, steps_of(flair.voxels)
     share = Sampled(fit.on_grid(fit.shares[:, Tissue.WHITE]), fit.image.axes)
     region = region_of(Sampled(share.values > _LEAST_WHITE, share.axes), flair.voxels, 2)
-    white = Interpolated(share, flair.voxels)[region]
-    excess = (flair.flat_in(region) - F(cortex)) / F(deviation) - (F(_EDGE[1]) + F(_EDGE[0] - _EDGE[1]) * white)
+    level, deviation = _healthy_cortex(flair)
+    white, cortex = (Interpolated(each, flair.voxels)[region] for each in (share, level))
+    excess = (flair.flat_in(region) - cortex) / F(deviation) - (F(_EDGE[1]) + F(_EDGE[0] - _EDGE[1]) * white)
     smooth = ndimage.gaussian_filter(excess, _SMOOTHING / step, truncate=2.5)
 
     pieces, count = ndimage.label((smooth > 0) & (white > _LEAST_WHITE))
@@ -47,6 +43,22 @@ def lesion_layer(flair: Channel) -> Layer:
     position = np.zeros(flair.scan.shape, F)
     position[region] = np.clip(excess / F(_CONTRAST) + F(0.5), 0, 1)
     return Layer(LESION, position, start, noise=_NOISE)
+
+
+def _healthy_cortex(flair: Channel) -> tuple[Sampled, float]:
+    """Its level, which is higher in places such as the insula and the hippocampus, and its deviation."""
+    fit, level = flair.fit, flair.levels.cortex
+    sure = flair.flat[surest(fit, Tissue.CORTEX)] - level
+    # From the bright side alone: the dark one holds mixtures with CSF.
+    deviation = max(float(np.quantile(sure[sure >= min(0, sure.max())], 0.683)), 0.02 * level, 1e-6)
+    above = (flair.flat - F(level)) / F(2 * deviation)
+    weights = np.where(
+        above > -1, np.square(fit.shares[:, Tissue.CORTEX]) * np.exp(-0.5 * np.square(above.clip(-1, 8))), 0
+    )
+    total, weight = smoothed(np.array([fit.on_grid(weights * above), fit.on_grid(weights)]), fit.image.axes, _PLACE)
+    # Doubled, since the weights favour the usual level and so halve a rise.
+    rise = 2 * np.maximum(total, 0) / (weight + F(0.03) * weight.max() + F(1e-9))
+    return Sampled(F(level) + F(2 * deviation) * rise, fit.image.axes), deviation
 
 
 def lesion_figures(result: Result) -> dict[str, float]:
