@@ -107,7 +107,8 @@ def _from_outside(free: np.ndarray) -> np.ndarray:
 
 
 def _costs(to: np.ndarray, of: np.ndarray) -> np.ndarray:
-    return np.square(to[:, None] - of).astype(F)
+    apart = np.subtract(to[:, None], of, dtype=F)
+    return np.square(apart, out=apart)
 
 
 def _least_sums(values: np.ndarray, costs: Sequence[np.ndarray]) -> np.ndarray:
