@@ -90,7 +90,9 @@ def _balls(solid: Solid, allocate: Allocate, workers: Workers) -> Iterator[Balls
         strides = np.where(spacing < math.sqrt(2), 2, 1)  # thick slices wait until the other axes have caught up
         coarse = Grid(tuple((-(-shape // strides)).tolist()), tuple((spacing * strides / 2).tolist()))
         peeled, deeper = allocate(coarse.shape, np.int16), False
-        for balls, region, depths in workers.map(partial(_search, solid, strides), sweep(whole(solid.grid.shape))):
+        for balls, region, depths in workers.map(
+            partial(_search, solid, strides, scale > 1), sweep(whole(solid.grid.shape))
+        ):
             peeled[region] = depths
             deeper |= bool((depths > _DEPTH_STEPS * (_LARGEST - _SHELL) / 2).any())
             if len((balls := balls.only(balls.radii > least)).radii):
@@ -106,10 +108,11 @@ def _signed(depths: Voxels, region: Region) -> tuple[np.ndarray, np.ndarray]:
     return values > 0, np.maximum(np.abs(values), 1)
 
 
-def _search(solid: Solid, strides: np.ndarray, core: Region) -> tuple[Balls, Region, np.ndarray]:
+def _search(solid: Solid, strides: np.ndarray, peeled: bool, core: Region) -> tuple[Balls, Region, np.ndarray]:
     """A block's balls, its region on the next grid, and there the signed depth of the solid less its shell."""
     shape, spacing = solid.grid.shape, solid.grid.spacing
-    limit = _LARGEST + min(max(side for side, n in zip(spacing, shape, strict=True) if n > 1), _LONGEST_STEP)
+    # A ridge needs its neighbours' distances too.
+    limit = _LARGEST + min(max(1, *spacing), _LONGEST_STEP)
     outer = tuple(
         slice(max(part.start - margin, 0), min(part.stop + margin, n))
         for part, n, margin in zip(core, shape, (math.ceil(limit / side) + 1 for side in spacing), strict=True)
@@ -119,6 +122,9 @@ def _search(solid: Solid, strides: np.ndarray, core: Region) -> tuple[Balls, Reg
     if inside.any() and not inside.all():
         box = widened(bounds(inside), 1, whole(inside.shape))
         distance[box] = boundary_distance(inside[box].copy(), depth[box].copy(), spacing, limit)
+    if peeled:  # the finer grid knew the short distances better
+        known = depth < _DEPTH_STEPS * (_LARGEST + 1 - _SHELL) - 1
+        np.copyto(distance, np.copysign(depth / np.float32(2 * _DEPTH_STEPS), distance), where=known)
 
     near = widened(core, 1, outer)
     # Mirrored at the volume's faces, a distance that rises towards one has a ridge there.

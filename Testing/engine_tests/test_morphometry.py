@@ -58,7 +58,7 @@ def test_painting_matches_brute_force():
         (box((0, 23.5, 23.5), (200, 4.6, 4.6)), 4.6, 0.1),
         (ball(MIDDLE, 19.3), 38.6, 0.8),
         (shell(4.6), 4.6, 0.1),
-        (shell(12.4, 15), 12.4, 0.25),
+        (shell(11.2, 15), 11.2, 0.1),
     ],
 )
 def test_thickness_is_true_below_the_voxel(figure, true, error):
