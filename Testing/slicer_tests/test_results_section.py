@@ -228,6 +228,13 @@ def test_each_volume_shows_its_own_result_and_settings(panel, show, volume, phan
     assert panel.parameters.settings() == Settings.preset("industrial-ct")
 
 
+@pytest.mark.parametrize("outputs", [[], ["corrected"]])
+def test_deleting_the_scan_leaves_its_result_on_show(show, volume, outputs):
+    display = show(volume, outputs=outputs).segmentation.GetDisplayNode()
+    slicer.mrmlScene.RemoveNode(volume)
+    assert display.GetVisibility()
+
+
 def test_a_result_that_arrives_for_the_last_volume_waits_there(panel, volume, phantom):
     click(panel.ui.applyButton)
     add_volume(phantom.scan, "next")

@@ -68,6 +68,8 @@ def isOutput(node: Any) -> bool:
 
 def showResultsOf(volume: Any) -> None:
     """Hides the results of every other scan, and brings back what was hidden of this one's."""
+    if volume is None or isOutput(volume):  # no other scan is on show
+        return
     for result in resultsInScene():
         for display in filter(None, (node.GetDisplayNode() for node in (result.segmentation, *result.models()))):
             if result.volume is not volume and display.GetVisibility():

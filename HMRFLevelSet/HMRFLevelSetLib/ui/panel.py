@@ -263,7 +263,8 @@ class Panel(VTKObservationMixin):
     def _watch(self, parameters: Parameters) -> None:
         nodes = parameters.node, views.selectionNode(), *parameters.references("volume")
         wanted = [(node, vtk.vtkCommand.ModifiedEvent) for node in nodes]
-        segmentations = parameters.references("region") + parameters.references("segmentation")
+        # A run replaces the segments one by one, and each change would have them all counted again.
+        segmentations = parameters.references("region") + ([] if self.task else parameters.references("segmentation"))
         wanted += [(node, event) for node in segmentations for event in _SEGMENT_EVENTS]
         watched = [(node, event) for node, event, *_rest in self.Observations if node is not slicer.mrmlScene]
         for node, event in set(watched) - set(wanted):
