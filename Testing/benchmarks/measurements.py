@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from vtkmodules.vtkFiltersCore import vtkDecimatePro
 
 from HMRFLevelSetLogic import (
     Result,
     Settings,
+    evaluate,
     find_pores,
     preview_png,
     report_html,
@@ -25,6 +27,7 @@ from HMRFLevelSetLogic import (
     write_points,
     write_surface,
 )
+from HMRFLevelSetLogic.measure.morphometry import Morphometry
 from HMRFLevelSetLogic.phantoms import Distance, ball, box, intersection, plate, rod, scanned, union, without
 
 from . import cases
@@ -146,6 +149,7 @@ def fraction_rows(arguments: Namespace) -> None:
 def speed_rows(arguments: Namespace) -> None:
     name, scan, spacing = cases.engine(arguments.data)
     unit, result = timed(lambda: segment(scan, spacing, settings=PART), 3)
+    thresholded = (iso50(scan, 0) > 0) + np.uint8(1)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
@@ -157,6 +161,8 @@ def speed_rows(arguments: Namespace) -> None:
             "surfaces of both classes, STL": lambda: surfaces(result, ".stl"),
             "points of the part": lambda: write_points(folder / "points.ply", result, 2),
             "pores": lambda: find_pores(result),
+            "morphometry of the part": lambda: Morphometry(result).measures(2),
+            "scores against a threshold": lambda: evaluate(result.labels, thresholded, spacing),
             "preview": lambda: preview_png(result),
             "report": lambda: report_html(result),
         }
@@ -164,13 +170,18 @@ def speed_rows(arguments: Namespace) -> None:
     rows = [(output, seconds, seconds / unit) for output, seconds in times.items()]
     print_table(("Step", "Seconds", "Over segmenting"), rows, f"Time: {name}")
 
-    def decimated(voxels: float) -> tuple:
-        seconds, mesh = timed(lambda: surface(result, 2, tolerance=voxels * min(spacing)))
-        return voxels, len(mesh.triangles), seconds
+    full = surface(result, 2)
 
-    print_table(
-        ("Tolerance, voxels", "Triangles", "Seconds"), map(decimated, (0, 0.1, 0.25, 0.5)), f"Decimation: {name}"
-    )
+    def decimated(voxels: float) -> tuple:
+        seconds, mesh = timed(lambda: surface(result, 2, tolerance=voxels * min(spacing), threads=1))
+        peer = vtkDecimatePro()
+        peer.SetInputData(full.to_vtk())
+        peer.SetTargetReduction(1 - len(mesh.triangles) / len(full.triangles))
+        peer.PreserveTopologyOn()
+        return voxels, len(mesh.triangles), seconds, timed(peer.Update)[0] / seconds
+
+    header = ("Tolerance, voxels", "Triangles", "Seconds, one core", "vtkDecimatePro to that count, over ours")
+    print_table(header, map(decimated, (0.1, 0.25, 0.5)), f"Decimation: {name}, {len(full.triangles):,} triangles")
 
 
 ROWS = {"fractions": fraction_rows, "gauges": gauge_rows, "pores": pore_rows, "speed": speed_rows}

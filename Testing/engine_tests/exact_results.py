@@ -56,15 +56,13 @@ def alone(result):
 
 
 class OnDisk:
-    """Gives regions only, and records the most slices and voxels that were asked for at once."""
+    """Gives regions only, and records the most voxels that were asked for at once."""
 
     def __init__(self, array):
-        self._array, self.shape, self.dtype, self.most_slices = array, array.shape, array.dtype, 0
-        self.most_voxels = 0
+        self._array, self.shape, self.dtype, self.most_voxels = array, array.shape, array.dtype, 0
 
     def __getitem__(self, region):
         assert [type(each) for each in region] == [slice] * 3
-        self.most_slices = max(self.most_slices, len(self._array[region]))
         self.most_voxels = max(self.most_voxels, self._array[region].size)
         return self._array[region].copy()
 
@@ -73,16 +71,8 @@ def on_disk(result):
     return replace(result, _scan=OnDisk(result._scan), _maps=Maps(*map(OnDisk, result._maps)))
 
 
-def most_slices(result):
-    return max(each.most_slices for each in (result._scan, *result._maps))
-
-
 def most_voxels(result):
     return max(each.most_voxels for each in result._maps)
-
-
-def use_thin_slabs(monkeypatch):
-    monkeypatch.setattr("HMRFLevelSetLogic.voxels.slabs.SLAB_VOXELS", 1)
 
 
 def use_small_blocks(monkeypatch, voxels=1000):
