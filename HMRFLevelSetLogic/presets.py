@@ -53,7 +53,10 @@ PRESETS = {
     "brain-t1": Preset("Brain MRI, T1", "CSF, grey matter and white matter.", {"anatomy": "brain-t1", **_FOLDED}),
     "brain-t2": Preset("Brain MRI, T2", "CSF, grey matter and white matter.", {"anatomy": "brain-t2", **_FOLDED}),
     "ct-body": Preset(
-        "Body CT", "Air, lung, fat, soft tissue and bone, from Hounsfield units.", {"anatomy": "ct-body"}
+        "Body CT",
+        "Air, lung, fat, soft tissue and bone, from Hounsfield units.",
+        # Hounsfield units leave stage two little to add between fat and muscle. Bone has its level set regardless.
+        {"anatomy": "ct-body", "method": "hmrf"},
     ),
     "industrial-ct": Preset(
         "Industrial CT", "Parts in air, with cupping and shading.", {"field_width": 6, "curvature_reach": 0.92}

@@ -1,84 +1,112 @@
-"""The classes of a body CT, in Hounsfield units."""
+"""The tissues of a body CT. Air, fat and soft tissue are classes of intensity; lung and bone are anatomy."""
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ..errors import InputError
 from ..result import Flag
 from ..settings import Settings
-from ..voxels.grid import Region, Voxels
-from .coarse import sample_of
+from ..voxels.blocks import Block, whole, widened
+from ..voxels.grid import Region
+from . import bone
+from .coarse import Expanded, block_means, bounded, interpolated
+from .composition import fat_depots, left_lung
+from .hounsfield import FREE_AIR, GAS, MUSCLE, Hounsfield
 from .identity import BOTH_SIDES, STRUCTURE, SUBSTANCE, TISSUE, Identity, terminology
 from .lungs import find_lungs
+from .morphology import dilate
+from .patient import AT_SKIN, OUTSIDE, Patient
 from .record import Anatomy, Component, Guidance, Subject
-from .suggest import looks_hounsfield
 
 AIR, LUNG, FAT, SOFT_TISSUE, BONE = 1, 2, 3, 4, 5
-Components = tuple[tuple[int, float], ...]  # label and mean, by rising mean
+# Hounsfield units. Half-way from fat to muscle is −30, the usual limit of fat in studies of body composition.
+_CLASSES = (Component(AIR, (-900.0,)), Component(FAT, (-100.0,)), Component(SOFT_TISSUE, (MUSCLE,)))
+_BRIGHTEST = 150.0  # the classes see bone and contrast agent as this, so both are soft tissue to them
+_LINING = 1.5  # mm of skin, pleura or bowel wall between gas and any fat
+_PLASTIC = 250  # brighter than skin ever is
 
-# Air and lung are one component, which `find_lungs` splits. Spongy bone has its own, so that a thin cortex, which
-# blur keeps far below the value of dense bone, is still nearest to bone.
-COMPONENTS: Components = ((AIR, -950.0), (FAT, -100.0), (SOFT_TISSUE, 40.0), (BONE, 250.0), (BONE, 1000.0))
+
+@dataclass(frozen=True, eq=False)
+class _SoftWindow:
+    units: Hounsfield
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.units.shape
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        return np.minimum(self.units[region], np.float32(_BRIGHTEST))
 
 
-def fit_components(values: np.ndarray) -> Components:
-    """`COMPONENTS` moved to a sample of pure voxels, within physical limits. An absent class keeps its usual mean.
+@dataclass(frozen=True, eq=False)
+class _Relabelling:
+    units: Hounsfield
+    voxel: np.ndarray
+    zones: Expanded
+    lung_gas: Expanded
+    filled_lungs: np.ndarray  # on the coarse grid
 
-    Organs that contrast agent has brightened get a second soft-tissue component, and bone then starts above them.
-    """
-    values = np.asarray(values, float)
+    def __call__(self, labels: np.ndarray, region: Region) -> np.ndarray:
+        region = bounded(region, self.units.shape)
+        block = Block(region, widened(region, int(_LINING / self.voxel.min()) + 1, whole(self.units.shape)))
+        units, zones, measured = self.units[block.outer], self.zones[region], labels > 0
+        # The blurred edge of gas has the level of fat.
+        lining = dilate(_scanned_gas(units), _LINING, np.minimum(self.voxel, _LINING))[block.inner]
+        labels[(labels == FAT) & lining] = SOFT_TISSUE
+        equipment = (zones == OUTSIDE) | (zones == AT_SKIN) & (units[block.inner] > _PLASTIC)
+        labels[equipment & measured] = AIR
+        if (near := self.lung_gas[region]).any():
+            # Two thirds lies just inside the coarse outline, so the pleura stays where the engine drew it.
+            inside = interpolated(self.filled_lungs, self.units.blocks, region) > 2 / 3
+            labels[near & (labels == AIR) | inside & measured] = LUNG
+        return labels
 
-    def level(usual: float, window: tuple[float, float], limits: tuple[float, float]) -> float:
-        chosen = values[(values > window[0]) & (values <= window[1])]
-        return float(np.clip(np.median(chosen), *limits)) if chosen.size > 0.002 * values.size + 10 else usual
 
-    gas, fat, soft, spongy, dense = (mean for _, mean in COMPONENTS)
-    gas = level(gas, (-1100, -600), (-960, -850))
-    fat = level(fat, (-200, -50), (-120, -80))
-    soft = level(soft, (-10, 75), (25, 60))
-    dense = level(dense, (600, 2200), (900, 1400))
-    components = [(AIR, gas), (FAT, fat), (SOFT_TISSUE, soft)]
-
-    def count(low: float, high: float) -> int:
-        return int(np.count_nonzero((values > low) & (values <= high)))
-
-    # Marrow fills the range above soft tissue evenly; enhanced organs heap up at its lower end.
-    enhanced = count(80, 200) - count(200, 320)
-    if enhanced > 0.1 * count(-10, 200):
-        organs = values[(values > 80) & (values <= 320)]
-        typical, upper = np.quantile(organs, np.array([0.5, 0.9]) * enhanced / organs.size)
-        components.append((SOFT_TISSUE, float(typical)))
-        spongy = float(2 * np.clip(upper + 70, 180, 290) - typical)
-    return (*components, (BONE, spongy), (BONE, dense))
+def _scanned_gas(units: np.ndarray) -> np.ndarray:
+    """Gas, but for whole planes of one value: those are padding, and no skin lines the cut that they meet."""
+    gas = units < GAS
+    scanned = gas.copy()
+    for axis in range(3):
+        planes, values = np.moveaxis(gas, axis, 0), np.moveaxis(units, axis, 0)
+        empty = np.flatnonzero(planes.all(axis=(1, 2)))
+        np.moveaxis(scanned, axis, 0)[empty[np.ptp(values[empty], axis=(1, 2)) == 0]] = False
+    return scanned
 
 
 def _guide(subject: Subject, settings: Settings) -> Guidance:
-    if subject.steered or len(subject.channels) > 1 or settings.gaussians > 1:
-        raise InputError(
-            "ct-body takes its classes from Hounsfield units, so it has no use for means, seeds, priors, more "
-            "channels, more Gaussians or another start; use the preset general with them"
-        )
-    scan = subject.channels[0]
-    sample = np.nan_to_num(sample_of(scan, 100)[0].astype(np.float32), nan=-3024).clip(-3024, 3071)
-    slope = ndimage.morphological_gradient(sample, 2)
-    components = fit_components(sample[slope <= np.quantile(slope, 0.7)])
-    doubt = Flag("not-hounsfield", "The intensities do not look like a body in Hounsfield units; try general.")
+    patient = bone.patient_of(subject, settings)
+    lungs = find_lungs(patient)
+    left = left_lung(patient, lungs.filled, subject.grid)
+    layer = bone.bone_layer(BONE, patient, subject, settings)
+    bones = block_means(layer.start, patient.units.blocks, thinned=True) > 0.5
+    parts = [(name, FAT, where) for name, where in fat_depots(patient, bones, lungs.filled).items()]
+    parts += [("left lung", LUNG, left), ("right lung", LUNG, ~left)]
+    lung_gas = patient.expanded(lungs.region)
     return Guidance(
-        components=tuple(Component(label, (level,)) for label, level in components),
+        channels=(_SoftWindow(patient.units),),
+        components=_CLASSES,
         fixed_levels=True,
-        intensity_range=(-1000.0, 1000.0),
+        intensity_range=(FREE_AIR, _BRIGHTEST),
         calibrated=True,
-        relabel=partial(_with_lungs, find_lungs(scan, subject.grid.spacing)),
-        flags=() if looks_hounsfield(sample) else (doubt,),
+        false_rims=False,
+        relabel=_Relabelling(patient.units, patient.voxel, patient.zones, lung_gas, lungs.filled),
+        layers=(layer,),
+        compartments=tuple((name, label, patient.expanded(where)) for name, label, where in parts),
+        flags=_flags(patient),
     )
 
 
-def _with_lungs(lungs: Voxels, labels: np.ndarray, region: Region) -> np.ndarray:
-    return np.where((labels == AIR) & lungs[region], np.uint8(LUNG), labels)
+def _flags(patient: Patient) -> tuple[Flag, ...]:
+    if patient.units.gain is None:
+        return tuple(bone.scale_flags(patient))
+    message = (
+        "The intensities are not a body's Hounsfield units, so they were scaled by the levels of air and soft tissue. "
+        "For a cone-beam CT use ct-bone, and for anything but a CT use general."
+    )
+    return (Flag("not-hounsfield", message),)
 
 
 _TISSUES = (
@@ -86,6 +114,6 @@ _TISSUES = (
     Identity("lung", (0.4, 0.75, 0.9), terminology(STRUCTURE, "SCT^39607008^Lung", BOTH_SIDES)),
     Identity("fat", (0.9, 0.86, 0.27), terminology(TISSUE, "SCT^248300009^Body fat")),
     Identity("soft tissue", (0.75, 0.41, 0.35), terminology(TISSUE, TISSUE)),  # the list has no narrower type
-    Identity("bone", (0.95, 0.92, 0.8), terminology(TISSUE, "SCT^272673000^Bone")),
+    bone.BONE,
 )
 ANATOMY = Anatomy(_TISSUES, _guide)

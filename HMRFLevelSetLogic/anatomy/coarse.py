@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,19 @@ def life_size(shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
 def block_sizes(spacing: np.ndarray, size: float) -> np.ndarray:
     """How many voxels along each axis come nearest to `size`."""
     return np.maximum(1, np.floor(size / spacing + 0.4)).astype(int)
+
+
+def sized_blocks(shape: Sequence[int], spacing: np.ndarray, size: float, most: int) -> np.ndarray:
+    """`block_sizes`, made larger until there are at most `most` blocks."""
+    while np.prod(np.ceil(np.array(shape) / block_sizes(spacing, size))) > most:
+        size *= 1.2
+    return block_sizes(spacing, size)
+
+
+def bounded(region: Region | slice, shape: Sequence[int]) -> Region:
+    """The region with all three of its starts and stops given."""
+    parts = (*(region if isinstance(region, tuple) else (region,)), slice(None), slice(None))
+    return tuple(slice(*part.indices(n)) for part, n in zip(parts, shape, strict=False))
 
 
 def block_means(
@@ -53,9 +66,9 @@ def block_means(
 
 @dataclass(frozen=True, eq=False)
 class Expanded:
-    """`Voxels` that repeat each value of a coarse array over its block."""
+    """`Voxels` that repeat each value of a coarse volume over its block."""
 
-    coarse: np.ndarray
+    coarse: Voxels
     blocks: np.ndarray
     shape: tuple[int, ...]
 
@@ -64,11 +77,76 @@ class Expanded:
         return self.coarse.dtype
 
     def __getitem__(self, region: Region | slice) -> np.ndarray:
-        parts = (*(region if isinstance(region, tuple) else (region,)), slice(None), slice(None))
-        values = self.coarse
-        for axis in range(3):
-            values = values.take(np.arange(self.shape[axis])[parts[axis]] // self.blocks[axis], axis)
+        parts = zip(bounded(region, self.shape), self.blocks, strict=True)
+        cells = [np.arange(part.start, part.stop, part.step) // size for part, size in parts]
+        values = self.coarse[tuple(slice(int(at[:1].sum()), int(at[-1:].sum()) + 1) for at in cells)]
+        for axis in (2, 1, 0):
+            if len(at := cells[axis]) != values.shape[axis] or self.blocks[axis] > 1:
+                values = values.take(at - at[:1], axis)
         return values
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """`Voxels` that are the means over blocks of a finer volume."""
+
+    fine: Voxels
+    blocks: np.ndarray
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple((-(-np.array(self.fine.shape) // self.blocks)).tolist())
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        parts = zip(bounded(region, self.shape), self.blocks.tolist(), self.fine.shape, strict=True)
+        values = self.fine[tuple(slice(part.start * size, min(part.stop * size, n)) for part, size, n in parts)]
+        return block_means(values, self.blocks) if self.blocks.max() > 1 else values
+
+
+class Packed:
+    """A mask in one bit a voxel. It starts empty, and what is set stays set."""
+
+    dtype = np.dtype(bool)
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self._bytes = shape, np.zeros((*shape[:2], -(-shape[2] // 8)), np.uint8)
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        z, y, x = bounded(region, self.shape)
+        bits = np.unpackbits(self._bytes[z, y, x.start // 8 : -(-x.stop // 8)], axis=2).view(bool)
+        return bits[:, :, x.start % 8 : x.start % 8 + x.stop - x.start : x.step]
+
+    def __setitem__(self, region: Region, mask: np.ndarray) -> None:
+        z, y, x = bounded(region, self.shape)
+        aligned = np.pad(mask, ((0, 0), (0, 0), (x.start % 8, 0)))
+        self._bytes[z, y, x.start // 8 : -(-x.stop // 8)] |= np.packbits(aligned, axis=2)
+
+
+def box_of(mask: np.ndarray, margin: Iterable[float] = (0, 0, 0)) -> Region:
+    """The box round what is set, which must be something."""
+    found = [np.flatnonzero(mask.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+    return tuple(
+        slice(max(int(at[0] - room), 0), min(int(at[-1] + 1 + room), n))
+        for at, room, n in zip(found, margin, mask.shape, strict=True)
+    )
+
+
+def interpolated(coarse: np.ndarray, blocks: np.ndarray, region: Region) -> np.ndarray:
+    """A coarse array at the voxels of a bounded region, linear between the centres of its blocks."""
+    places = [
+        np.clip((np.arange(part.start, part.stop, part.step) + 0.5) / size - 0.5, 0, n - 1)
+        for part, size, n in zip(region, blocks, coarse.shape, strict=True)
+    ]
+    values = coarse[tuple(slice(int(at[:1].sum()), int(at.max(initial=0)) + 2) for at in places)]
+    values = values.astype(np.float32)
+    for axis in (2, 1, 0):
+        below = places[axis].astype(int)
+        share = (places[axis] - below).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        below -= below[:1]
+        near = values.take(below, axis)
+        values = near + share * (values.take(below + 1, axis, mode="clip") - near) if blocks[axis] > 1 else near
+    return values
 
 
 def sample_of(scan: Voxels, most: int) -> tuple[np.ndarray, np.ndarray]:

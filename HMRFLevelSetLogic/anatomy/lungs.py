@@ -5,51 +5,51 @@ Lung is gas that is spongy (denser than free air, even away from its walls) and 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from ..voxels.grid import Region, Voxels
-from .coarse import Expanded, block_means, block_sizes, life_size
-from .morphology import close, dilate, erode, fill_slices, grow, large_parts, touching
+from ..voxels.grid import Region
+from .coarse import box_of
+from .morphology import close, dilate, erode, grow, touching
+from .patient import Patient
 
-_MOST_BLOCKS = 3_000_000
 _ONE_VOXEL = (1, np.ones(3))
+_VESSELS = 6.0  # the radius of the largest that run inside a lung
 
 
-def find_lungs(scan: Voxels, spacing: Sequence[float]) -> Expanded:
-    """A generous region on the scan's grid: gas inside it is lung, and gas elsewhere is air."""
-    voxel = life_size(scan.shape, spacing)
-    size = 3.2
-    while np.prod(np.ceil(np.array(scan.shape) / block_sizes(voxel, size))) > _MOST_BLOCKS:
-        size *= 1.2
-    blocks = block_sizes(voxel, size)
-    units = block_means(scan, blocks, _without_padding, thinned=True)
-    return Expanded(_Chest(units, voxel * blocks).lung_region(), blocks, tuple(scan.shape))
+class Lungs(NamedTuple):
+    """On the coarse grid."""
+
+    region: np.ndarray  # generous: gas inside it is lung, and gas elsewhere is air
+    filled: np.ndarray  # with the vessels, nodules and scars
 
 
-def _without_padding(values: np.ndarray) -> np.ndarray:
-    units = np.minimum(values, 3000, dtype=np.float32)
-    units[units < -1250] = np.nan
-    return units
+def find_lungs(patient: Patient) -> Lungs:
+    lungs = Lungs(*np.zeros((2, *patient.cells.shape), bool))
+    if patient.body.any():
+        box = box_of(patient.body)  # so that air round the scan changes nothing
+        lungs.region[box], lungs.filled[box] = _Chest(patient, box).lungs()
+    return lungs
 
 
 class _Chest:
-    def __init__(self, units: np.ndarray, step: np.ndarray) -> None:
-        self.units, self.step = units, step  # NaN is neither gas nor body
+    def __init__(self, patient: Patient, box: Region) -> None:
+        units, step = self.units, self.step = patient.cells[box], patient.step  # NaN is neither gas nor body
         # A thin slab counts as 30 mm thick, so that limits on volume hold for a single slice too.
         self.millilitres = np.maximum(step, 30 / np.array(units.shape)).prod() / 1000
         self.gas = units < -450
-        # The opening removes the table's shell, which would enclose its foam.
-        self.body = dilate(large_parts(erode(units > -300, 3.5, step), 0.05), 3.5, step)
-        self.enclosed = fill_slices(self.body) & self.gas
+        self.body, self.enclosed = patient.body[box], patient.envelope[box] & self.gas
         self.inner = erode(self.gas, *_ONE_VOXEL)
         weight = ndimage.uniform_filter(self.inner.astype(np.float32), 3)
         total = ndimage.uniform_filter(np.where(self.inner, units, np.float32(0)), 3)
         self.spongy = self.inner & (total > -960 * weight)
+        if patient.units.floor is not None:  # a window hides what is spongy
+            self.spongy = self.inner & self.enclosed
 
-    def lung_region(self) -> np.ndarray:
+    def lungs(self) -> Lungs:
         # Wide pockets count as well, for emphysema; the windpipe is too narrow, so it joins nothing to the lungs.
         wide = dilate(erode(self.enclosed, 13, self.step), 13, self.step)
         lungs = np.zeros(self.gas.shape, bool)
@@ -58,18 +58,21 @@ class _Chest:
         for box, part in self._parts(self.enclosed & ~touching(self.enclosed, lungs), 2):
             lungs[box] |= part & self._is_base(box, part)
         if not lungs.any():
-            return lungs
+            return Lungs(lungs, lungs)
         free_air = dilate(self.inner & ~self.spongy & ~lungs, *_ONE_VOXEL)
         lungs = grow(dilate(lungs, *_ONE_VOXEL), (self.units < -300) & ~free_air, 30, self.step)
         margin = dilate(lungs, 7, self.step) & ~free_air & (self.enclosed | ~self.gas)
-        return margin | close(lungs, 8, self.step)
+        filled = np.zeros_like(lungs)
+        for box, part in self._parts(lungs & (self.units < -300), 1):  # one by one, or closing would join the two
+            filled[box] |= ndimage.binary_fill_holes(close(part, _VESSELS, self.step))
+        return Lungs(margin | filled | close(lungs, 8, self.step), filled)
 
     def _parts(self, mask: np.ndarray, least: float) -> Iterator[tuple[Region, np.ndarray]]:
         """Each connected part of at least this volume, in a box with room around it."""
         parts, _ = ndimage.label(mask)
         volumes = np.bincount(parts[mask], minlength=1) * self.millilitres
         boxes, room = ndimage.find_objects(parts), np.ceil(15 / self.step).astype(int)
-        for label in np.flatnonzero(volumes >= least):
+        for label in np.flatnonzero(volumes > least):
             box = tuple(slice(max(0, at.start - n), at.stop + n) for at, n in zip(boxes[label - 1], room, strict=True))
             yield box, parts[box] == label
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import ndimage
 
@@ -12,8 +15,8 @@ def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
     return (slice(None),) * axis + (slice(start, stop),)
 
 
-def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
-    """Dilates by a ball, through a squared distance that is separable and cut off at the radius."""
+def nearness(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
+    """The squared distance to the mask in 8-bit steps, which is separable. It is cut off just beyond the radius."""
     squared = np.logical_not(mask).view(np.uint8) * np.uint8(_BALL + 1)
     for axis, step in enumerate(spacing):
         source = squared.copy()
@@ -22,7 +25,46 @@ def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
             ahead, behind = _along(axis, shift, None), _along(axis, None, -shift)
             np.minimum(squared[ahead], moved[behind], out=squared[ahead])
             np.minimum(squared[behind], moved[ahead], out=squared[behind])
-    return squared <= _BALL
+    return squared
+
+
+def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
+    """Dilates by a ball."""
+    return nearness(mask, radius, spacing) <= _BALL
+
+
+def box_maximum(values: np.ndarray, reach: Iterable[int]) -> np.ndarray:
+    """The largest value within `reach` voxels along each axis. For a mask, this is a dilation by a box."""
+    for axis, steps in enumerate(reach):
+        ahead, behind = _along(axis, 1, None), _along(axis, None, -1)
+        for _ in range(steps):
+            source, values = values, values.copy()
+            np.maximum(values[ahead], source[behind], out=values[ahead])
+            np.maximum(values[behind], source[ahead], out=values[behind])
+    return values
+
+
+def face_range(values: np.ndarray, reach: Iterable[int] = (1, 1, 1)) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest of each voxel and those within `reach` of it along one axis."""
+    lines = np.diag(list(reach))
+    low, high = (np.maximum.reduce([box_maximum(each, line) for line in lines]) for each in (-values, values))
+    return -low, high
+
+
+def blurred(values: np.ndarray, deviations: Iterable[float]) -> np.ndarray:
+    """Nearly a Gaussian, by steps of diffusion. For a voxel or so, that is far quicker than SciPy's filter."""
+    values = values.astype(np.float32, order="C")
+    flat, buffer = values.ravel(), np.empty(values.size, np.float32)
+    for axis, deviation in enumerate(deviations):
+        stride = math.prod(values.shape[axis + 1 :])
+        flow = buffer[:-stride]
+        for _ in range(steps := math.ceil(2 * deviation**2 - 0.1)):
+            np.subtract(flat[stride:], flat[:-stride], out=flow)
+            buffer.reshape(values.shape)[_along(axis, -1, None)] = 0  # nothing flows from one row's end to the next
+            flow *= np.float32(deviation**2 / steps / 2)
+            flat[:-stride] += flow
+            flat[stride:] -= flow
+    return values
 
 
 def erode(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
@@ -58,10 +100,12 @@ def large_parts(mask: np.ndarray, share: float = 1.0) -> np.ndarray:
     return ((sizes >= share * sizes.max()) & (sizes > 0))[parts]
 
 
-def touching(mask: np.ndarray, marker: np.ndarray) -> np.ndarray:
-    """The connected parts that hold some of the marker."""
-    parts, count = ndimage.label(mask)
-    return (np.bincount(parts[mask & marker], minlength=count + 1) > 0)[parts]
+def touching(mask: np.ndarray, marker: np.ndarray, corners: bool = False) -> np.ndarray:
+    """The connected parts that hold some of the marker. Voxels join at their faces, or also at their corners."""
+    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim) if corners else None)
+    found = np.zeros(mask.shape, bool)
+    found[mask] = (np.bincount(parts[mask & marker], minlength=count + 1) > 0)[parts[mask]]
+    return found
 
 
 def fill_slices(mask: np.ndarray) -> np.ndarray:

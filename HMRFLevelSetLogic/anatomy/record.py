@@ -50,6 +50,7 @@ class Layer:
     noise: float  # of `position`; it sets the smoothing
     blur: tuple[float, ...] = (0.0, 0.0, 0.0)  # to undo: standard deviations in voxels, along z, y and x
     settings: Settings = Settings()  # of the level set
+    starts_half_way: bool = False  # `start` then only says where to look, and may be rough
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from ..voxels.grid import Voxels
-from .coarse import block_means, block_sizes, life_size, sample_of
-from .head import find_head
+from .brain.finding import looks_like_brain
+from .coarse import life_size, sample_of
+from .hounsfield import air_and_tissue
 from .intensities import Intensities
 from .morphology import dilate, erode
+
+_CONE_BEAM_VOXEL = 0.45  # mm; a body scanner's slices are thicker
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -34,33 +37,47 @@ def looks_hounsfield(values: np.ndarray) -> bool:
 
 def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     """The name of the preset that most likely suits a 2D or 3D scan; `general` when in doubt."""
-    sample, strides = sample_of(array, 128)
-    if looks_hounsfield(sample.ravel()[::7]):
-        return "ct-body"
-    if sample.ndim != 3 or min(sample.shape) < 8:
+    sample, _ = sample_of(array, 96)
+    solid, voxel = sample.ndim == 3 and min(sample.shape) >= 8, life_size(array.shape, spacing)
+    cubic = voxel.max() < 1.5 * voxel.min()
+    if looks_hounsfield(sample.ravel()[::3]):
+        # Many cone-beam scanners write something like Hounsfield units.
+        return (
+            "ct-bone" if solid and cubic and max(spacing) <= _CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
+        )
+    if not solid:
         return "general"
-    intensities = Intensities.of(sample[::2, ::2, ::2])
-    scaled, voxel = intensities.scaled(sample), life_size(array.shape, spacing)
-    blocks = np.maximum(block_sizes(voxel * strides, 3), np.array(sample.shape) // 96)
-    if contrast := _brain_contrast(block_means(scaled, blocks), voxel * strides * blocks):
-        return f"brain-{contrast}"
-    return "industrial-ct" if voxel.max() < 1.5 * voxel.min() and _is_part_in_air(scaled) else "general"
+    if np.allclose(voxel, spacing) and voxel.min() <= 1 and _bone_in_flesh(sample):
+        return "ct-bone"
+    if looks_like_brain(array, spacing):
+        return "brain"
+    scaled = Intensities.of(sample[::2, ::2, ::2]).scaled(sample)
+    return "industrial-ct" if cubic and _is_part_in_air(scaled) else "general"
 
 
-def _brain_contrast(image: np.ndarray, step: np.ndarray) -> str | None:
-    head = find_head(image, step, passes=1)
-    if head is None or head.doubt:
-        return None
-    # Sulci take CSF everywhere, whereas a part's dark or bright material lies in a few places.
-    inner = erode(head.envelope, 6, step)
-    if not inner.any():
-        return None
-    wetness = image / head.levels.gain * (-1 if head.contrast == "t1" else 1)
-    noise = np.median(np.abs(np.diff(wetness, append=0, axis=int(step.argmin())))[inner])
-    if noise > 0.9 * np.std(wetness[inner]):
-        return None
-    fluid = inner & (wetness > np.quantile(wetness[inner], 0.93))
-    return head.contrast if np.mean(dilate(fluid, 10, step)[inner]) > 0.6 else None
+def _bone_in_flesh(sample: np.ndarray) -> bool:
+    """Whether, on some scale, most of the object is one even tissue, which covers a far denser one of many levels.
+
+    In MRI the bright tissue is fat, at the surface. A part's second material has one level, or that of metal.
+    """
+    values = ndimage.uniform_filter(np.nan_to_num(sample.astype(float), posinf=0, neginf=0).clip(-1e30, 1e30), 2)
+    if (levels := air_and_tissue(values[::2, ::2, ::2])) is None:
+        return False
+    relative = (values - levels[0]) / (levels[1] - levels[0])
+    body, flesh, bone = relative > 0.5, np.abs(relative - 1) < 0.2, relative > 1.35
+    inner = erode(body, 2, one := np.ones(3))
+    if not 0.015 * inner.sum() < np.sum(bone & inner) < 0.5 * inner.sum():
+        return False
+    low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
+    around = dilate(body, 4, one) & ~dilate(body, 2, one)
+    return bool(
+        np.mean(relative[inner] > 0.8) > 0.96
+        and np.mean(flesh[inner]) > 0.45
+        and np.mean(bone[body & ~erode(body, 1, one)]) < 0.05
+        and low < 1.8 < high + 0.05
+        and high - low > 0.3
+        and np.sum(values[around] == values.min()) <= 0.9 * around.sum()  # a stripped brain has no air around it
+    )
 
 
 def _is_part_in_air(scaled: np.ndarray) -> bool:

@@ -51,10 +51,11 @@ def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> Maps 
     """The layer alone, in the block's core. None where it does not reach."""
     if not (start := marked(layer.start[block.outer])).any():
         return None
-    shape = extent(block.outer)
+    shape, position = extent(block.outer), layer.position[block.outer]
+    start = position > 0.5 if layer.starts_half_way else start
     scan = Scan(
         replace(grid, shape=shape),
-        (layer.position[block.outer],),
+        (position,),
         None if mask is None else mask[block.outer],
         start=start.view(np.uint8) + np.uint8(_OUTSIDE),
         shift=(0.0,),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from bodies import CSF, GREY, WHITE, head_tissues, mri, trunk
+from ct_phantoms import cone_beam, neck, trunk
+from heads import SPACING, head_tissues, mri
 
 from HMRFLevelSetLogic import phantoms
 from HMRFLevelSetLogic.anatomy.suggest import looks_hounsfield, suggest_preset
@@ -12,8 +13,13 @@ UNITS = trunk()[0]
 @pytest.mark.parametrize("contrast", ["t1", "t2"])
 def test_heads_and_stripped_brains(contrast):
     scan = mri(TISSUES, contrast)
-    assert suggest_preset(scan, (2, 2, 2)) == f"brain-{contrast}"
-    assert suggest_preset(scan * np.isin(TISSUES, (CSF, GREY, WHITE)), (2, 2, 2)) == f"brain-{contrast}"
+    assert suggest_preset(scan, SPACING) == "brain"
+
+
+def test_cone_beam_ct_on_any_scale():
+    assert suggest_preset(cone_beam(neck().units), (1, 1, 1)) == "ct-bone"
+    assert suggest_preset(neck().units, (0.4, 0.4, 0.4)) == "ct-bone"
+    assert suggest_preset(neck().units, (1, 0.4, 0.4)) == "ct-body"
 
 
 def test_other_scans():

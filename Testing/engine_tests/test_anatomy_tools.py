@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from HMRFLevelSetLogic.anatomy.brain.finding import find_brain
 from HMRFLevelSetLogic.anatomy.coarse import block_means
-from HMRFLevelSetLogic.anatomy.lungs import find_lungs
 from HMRFLevelSetLogic.anatomy.morphology import dilate, flood
 from HMRFLevelSetLogic.anatomy.suggest import suggest_preset
 from HMRFLevelSetLogic.presets import PRESETS
@@ -60,5 +59,4 @@ def test_any_volume_gets_an_answer(shape, spacing, dtype, kind, seed):
     if scan.dtype.kind == "f" and kind == "huge":
         scan[noise > 0.995] = np.finfo(dtype).max
     assert not find_brain(scan, spacing, None)[1]
-    assert find_lungs(scan, spacing)[:, :, :].shape == shape
     assert suggest_preset(scan, spacing) in PRESETS

@@ -1,0 +1,174 @@
+"""Any CT in Hounsfield units, whether it is calibrated, cone-beam, clipped to a window or filled with a constant."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..voxels.blocks import Block, whole, widened
+from ..voxels.grid import Region, Voxels
+from .coarse import Expanded, block_means, bounded, interpolated, life_size, sample_of, sized_blocks
+from .morphology import dilate, face_range, touching
+
+FREE_AIR, MUSCLE = -1000.0, 40.0
+GAS = -400.0  # half-way from air to tissue, and so the edge of the body
+_PADDING = -1250.0  # below any noise on air
+_STORED_OFFSET = 1024.0  # what a file that has lost its intercept adds
+_METAL = 3000.0
+_SATURATED = 600.0  # what is taken to lie above a window that ends lower: cortical bone
+_CELL, _MOST_CELLS = 3.2, 3_000_000  # mm
+
+
+@dataclass(frozen=True, eq=False)
+class Hounsfield:
+    """`Voxels` in Hounsfield units. They are NaN where nothing was measured."""
+
+    scan: Voxels
+    blocks: np.ndarray  # voxels to a cell of the coarse grid
+    air: float = FREE_AIR  # in the scan's own unit
+    gain: np.ndarray | None = None  # Hounsfield units to one of the scan's, for each cell; None if calibrated
+    fill: tuple[float, Expanded] | None = None  # a constant, and where it stands for no measurement
+    floor: float | None = None  # the ends of the window, where they cut off gas or bone
+    ceiling: float | None = None
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.scan.shape)
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        region = bounded(region, self.shape)
+        stored = self.scan[region]
+        units = stored.astype(np.float32)
+        if self.gain is not None:
+            units = (units - np.float32(self.air)) * interpolated(self.gain, self.blocks, region) + np.float32(FREE_AIR)
+        missing = (units < _PADDING) | (units == np.inf)
+        if self.fill is not None:
+            missing |= (stored == self.fill[0]) & self.fill[1][region]
+        if self.floor is not None:
+            units[self._gas(region)] = FREE_AIR
+        if self.ceiling is not None:
+            units[stored == self.ceiling] = _SATURATED
+        units[missing] = np.nan
+        return np.minimum(units, np.float32(_METAL), out=units)
+
+    def _gas(self, region: Region) -> np.ndarray:
+        """Noise takes single voxels of fat down to the floor; gas is there with most of its neighbours."""
+        block = Block(region, widened(region, 1, whole(self.shape)))
+        clipped = self.scan[block.outer] == self.floor
+        return (clipped & (ndimage.uniform_filter(clipped.astype(np.float32), 3) > 0.45))[block.inner]
+
+
+def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.ndarray]:
+    """The scan in Hounsfield units, and their means on the coarse grid."""
+    voxel = life_size(scan.shape, spacing)
+    units = Hounsfield(scan, sized_blocks(scan.shape, voxel, _CELL, _MOST_CELLS))
+    sample, strides = sample_of(scan, 128)
+    values = sample[np.isfinite(sample)]
+    if (fill := _fill(sample)) is not None:
+        units, values = (
+            replace(units, fill=(fill[0], Expanded(fill[1], strides, units.shape))),
+            values[values != fill[0]],
+        )
+    if not values.size:
+        pass
+    elif is_calibrated(values):
+        units = replace(units, floor=_window_end(values, values.min()), ceiling=_window_end(values, values.max()))
+    elif is_calibrated(values - _STORED_OFFSET):
+        units = replace(units, air=FREE_AIR + _STORED_OFFSET, gain=np.ones((1, 1, 1), np.float32))
+    else:
+        units = _rescaled(units, voxel * units.blocks)
+    return units, block_means(units, units.blocks, thinned=True)
+
+
+def is_calibrated(values: np.ndarray) -> bool:
+    """Whether most of what is neither gas nor bone lies where fat and soft tissue do in Hounsfield units."""
+    tissue, solid = values[(values > GAS) & (values < 400)].astype(float), np.count_nonzero(values > GAS)
+    if solid > 5 * tissue.size or not tissue.size:
+        return False
+    # Without gas, what looks like tissue may be air at zero. Soft tissue then heaps up far above it, as bone does not.
+    heap, tail = (np.count_nonzero((values > low) & (values < low + 500)) for low in (750, 200))
+    if solid > 0.999 * values.size and (heap > 2 * tail or tissue.min() > -10):
+        return False
+    below, above = np.quantile(tissue[tissue > tissue.min()] if np.ptp(tissue) else tissue, (0.25, 0.75))
+    return bool(-150 < below < 100 and -110 < above < 200)
+
+
+def _window_end(values: np.ndarray, end: float) -> float | None:
+    """An end of the range at which values heap up, short of gas and dense bone, in a scan that has noise."""
+    heaped = np.mean(values == end) > 5 * np.mean((values != end) & (np.abs(values - end) <= 2)) > 0
+    return float(end) if heaped and -900 < end < _SATURATED and np.count_nonzero(values == end) > 20 else None
+
+
+def _fill(sample: np.ndarray) -> tuple[float, np.ndarray] | None:
+    """A constant that reaches in from the edge of a noisy scan, and that is not its air."""
+    pairs = [(np.moveaxis(sample, axis, 0)[1:], axis) for axis in range(3) if sample.shape[axis] > 1]
+    flat = np.ones(sample.shape, bool)
+    for ahead, axis in pairs:
+        np.moveaxis(flat, axis, 0)[1:] &= ahead == np.moveaxis(sample, axis, 0)[:-1]
+    edge = np.ones(sample.shape, bool)
+    edge[tuple(slice(2, -1) if n > 3 else slice(None) for n in sample.shape)] = False
+    finite = sample[np.isfinite(sample)].astype(float)
+    if not (candidates := sample[flat & edge & (sample > max(finite.min(initial=np.inf), -900))]).size:
+        return None
+    values, counts = np.unique(candidates, return_counts=True)
+    same = sample == (value := values[counts.argmax()])
+    if counts.max() < 0.005 * edge.sum() or np.mean(flat[same]) < 0.3 or value == finite.max():
+        return None
+    if not (others := flat[~same & (sample > finite.min())]).size or others.mean() > 0.3:
+        return None
+    return float(value), dilate(touching(same, same & flat & edge), 2, np.ones(3))
+
+
+def air_and_tissue(values: np.ndarray) -> tuple[float, float] | None:
+    """The levels of air and of soft tissue, on any scale."""
+    values = values[np.isfinite(values)].astype(float)
+    if not values.size or not (height := values[values > values.min()]).size:
+        return None
+    lowest = np.quantile(height, 0.002)
+    if not (height := height[height > lowest] - lowest).size:
+        return None
+    # On a logarithmic scale, and weighed by height, air is faint and wide, and soft tissue is the one tall peak.
+    top = np.log(np.quantile(height, 0.999))
+    mass, edges = np.histogram(np.log(height), 120, (top - 3, top + 0.1), weights=height)
+    tissue = np.exp(edges[ndimage.gaussian_filter1d(mass, 2).argmax()] + 0.013)
+    dark = height[height < 0.3 * tissue]
+    # Air that was clipped or blanked is the lowest value itself.
+    air = lowest + np.median(dark) if dark.size > 0.01 * height.size else values.min()
+    return float(air), float(lowest + tissue)
+
+
+def _rescaled(units: Hounsfield, step: np.ndarray) -> Hounsfield:
+    """Cone-beam CT has its own scale, and scatter shades it. Air and the local level of soft tissue fix both."""
+    cells = block_means(units.scan, units.blocks, thinned=True)
+    if units.fill is not None:
+        cells[cells == np.float32(units.fill[0])] = np.nan
+    if (levels := air_and_tissue(cells)) is None:
+        return units
+    air, tissue = levels
+    if abs(air - FREE_AIR) < 100 and tissue > _SATURATED:  # a dry bone in Hounsfield units
+        return units
+    relative = np.nan_to_num((cells - np.float32(air)) / np.float32(tissue - air), posinf=0, neginf=0)
+    return replace(units, air=air, gain=(MUSCLE - FREE_AIR) / (tissue - air) / _shading(relative))
+
+
+def _shading(relative: np.ndarray) -> np.ndarray:
+    """A quadratic through the soft tissue. Its weights narrow, so that it leaves fat below and marrow above."""
+    axes = np.ix_(*[np.linspace(-1, 1, n, dtype=np.float32) for n in relative.shape])
+    terms = [a * b for a, b in itertools.combinations_with_replacement([np.ones(1, np.float32), *axes], 2)]
+    low, high = face_range(relative)
+    even = np.flatnonzero((low > 0.65) & (high < 1.35))
+    chosen = np.unravel_index(even[:: len(even) // 30_000 + 1], relative.shape)
+    design, values = np.stack([np.broadcast_to(term, relative.shape)[chosen] for term in terms], 1), relative[chosen]
+    weights = np.zeros(len(terms))
+    for width in np.geomspace(0.15, 0.03, 10):
+        residual = values - 1 - design @ weights
+        weighted = design.T * np.exp(-0.5 * np.square(residual / np.where(residual > 0, 1.5 * width, width)))
+        weights = np.linalg.solve(
+            weighted @ design + 1e-4 * (len(values) + 1) * np.eye(len(terms)), weighted @ (values - 1)
+        )
+    return np.clip(1 + sum(np.float32(weight) * term for weight, term in zip(weights, terms, strict=True)), 0.6, 1.5)

@@ -1,0 +1,94 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from ct_phantoms import CHEST_SPACING, chest, dice
+from scipy import ndimage
+
+from HMRFLevelSetLogic import Settings, segment
+from HMRFLevelSetLogic.anatomy.body import AIR, BONE, FAT, LUNG, SOFT_TISSUE
+from HMRFLevelSetLogic.anatomy.patient import OUTSIDE, find_patient
+from HMRFLevelSetLogic.voxels.grid import Grid
+
+UNITS, PARTS = chest()
+
+
+def run(units, spacing=CHEST_SPACING):
+    return segment(units, spacing, settings=Settings.preset("ct-body"), threads=1)
+
+
+@cache
+def plain():
+    return run(UNITS)
+
+
+def volumes(result):
+    return {each.name: each.volume_mm3 for each in (*result.classes[1:], *result.compartments)}
+
+
+@pytest.mark.parametrize(
+    ("label", "names"),
+    [
+        (AIR, ["foam", "bowel gas"]),
+        (LUNG, ["left lung", "right lung", "vessel", "nodule"]),
+        (FAT, ["subcutaneous fat", "visceral fat"]),
+        (SOFT_TISSUE, ["muscle", "bowel"]),
+        (BONE, ["ribs", "spongy bone"]),
+    ],
+)
+def test_each_tissue_gets_its_label(label, names):
+    for name in names:
+        assert np.mean(plain().labels[PARTS[name]] == label) > 0.95, name
+    assert not plain().warnings
+
+
+def test_the_table_is_no_tissue_and_the_edge_of_gas_is_no_fat():
+    assert np.mean(plain().labels[:, 86:] == AIR) > 0.999
+    assert not np.any((plain().labels == FAT) & ndimage.binary_dilation(UNITS < -400))
+
+
+def test_compartments_divide_their_classes():
+    found, means = volumes(plain()), {each.name: each.mean for each in plain().compartments}
+    assert found["left lung"] + found["right lung"] == pytest.approx(found["lung"])
+    assert sum(found[f"{name} fat"] for name in ("subcutaneous", "visceral", "intermuscular")) == found["fat"]
+    for name, level in (("subcutaneous fat", -105), ("visceral fat", -90), ("left lung", -850), ("right lung", -820)):
+        assert 1 <= found[name] / (PARTS[name].sum() * 2.5**3) < 1.25  # the parts leave out their mixed voxels
+        assert means[name] == pytest.approx(level, rel=0.1)
+
+
+def test_left_follows_the_header_and_air_around_changes_nothing():
+    turned = np.pad(UNITS, (3, 4), constant_values=-1000)[:, :, ::-1].transpose(2, 1, 0)
+    result = run(turned, Grid(turned.shape, CHEST_SPACING, direction=(0, 0, -1, 0, 1, 0, 1, 0, 0)))
+    assert volumes(result) == pytest.approx(volumes(plain()), rel=0.02, abs=3000)
+
+
+def test_a_ct_clipped_to_a_window_keeps_its_volumes():
+    result = run(np.clip(UNITS, -160, 240))
+    assert [flag.code for flag in result.warnings] == ["clipped-window"]
+    for label, least in ((FAT, 0.97), (LUNG, 0.9), (SOFT_TISSUE, 0.93), (BONE, 0.85)):
+        assert dice(result.labels == label, plain().labels == label) > least
+
+
+@pytest.mark.parametrize("fill", [0, -100, -2000])
+def test_a_registrations_fill_is_no_tissue(fill):
+    z, y, x = np.indices(UNITS.shape)
+    filled = (z + 0.2 * x < 18) | (y < 3)
+    labels = run(np.where(filled, fill, UNITS)).labels
+    assert not labels[filled].any()
+    assert np.mean(labels[~filled] == plain().labels[~filled]) > 0.995
+
+
+def test_units_with_an_offset_are_rescaled_and_flagged():
+    result = run(UNITS + np.int16(1024))
+    assert [flag.code for flag in result.warnings] == ["not-hounsfield"]
+    assert np.mean(result.labels == plain().labels) > 0.98
+
+
+def test_an_arm_and_an_ear_are_the_patient_but_a_bag_of_water_is_not():
+    units = np.pad(UNITS, ((0, 0), (0, 0), (30, 30)), constant_values=-1000)
+    arm, bag, ear = np.s_[:, 30:50, 2:22], np.s_[:, 30:50, -22:-2], np.s_[40:50, 44:46, 28:36]
+    units[arm], units[bag], units[ear] = 40, 0, 40
+    units[:, 38:43, 10:15] = 1000
+    zones = find_patient(units, CHEST_SPACING).zones
+    assert (zones[arm] > OUTSIDE).all() and (zones[ear] > OUTSIDE).all()
+    assert (zones[bag] == OUTSIDE).all()
