@@ -229,5 +229,7 @@ def _table(totals: np.ndarray, grid: Grid) -> np.ndarray:
         diameters, ideal = np.sqrt(4 / np.pi * volumes / thickness), np.sqrt(2 * np.pi * np.abs(fluxes) * thickness)
     else:
         diameters, ideal = np.cbrt(6 / np.pi * volumes), np.cbrt(4 * np.pi * fluxes**2)
-    sphericities = np.divide(ideal, areas, out=np.full(len(areas), np.nan), where=areas > 0)
+    sphericities = np.divide(
+        ideal, areas, out=np.full(len(areas), np.nan), where=(areas > 0) & (grid.shape.count(1) < 2)
+    )
     return np.column_stack([volumes, diameters, centres, voxels, sphericities])

@@ -52,7 +52,12 @@ def alone(result):
     maps = result._maps._replace(
         labels=result.labels // 2 * 2, rival=(result._maps.rival // 2 * 2) * (result._maps.depth < 255)
     )
-    return replace(result, classes=result.classes[1:], _maps=maps)
+    return replace(
+        result,
+        classes=result.classes[1:],
+        histogram=result.histogram._replace(fitted=result.histogram.fitted[1:]),
+        _maps=maps,
+    )
 
 
 class OnDisk:
