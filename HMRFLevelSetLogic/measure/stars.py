@@ -21,7 +21,7 @@ def best_collapses(offsets: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray
     """
     count, stars = allowed.shape
     following = np.roll(np.arange(count), -1)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         normals = _unit(_cross(offsets, offsets[:, following]))
         direction = _unit(normals.sum(axis=1, keepdims=True))
         sound = _dot(normals, direction).min(axis=0) >= _LEAST_COSINE
