@@ -10,9 +10,12 @@ from .settings import Settings as Settings
 if TYPE_CHECKING:
     # ruff: noqa: F401
     from .engine.pipeline import segment
+    from .files.formats import ReadOptions
     from .files.meshes import write_points, write_surface
     from .files.read import read_volume
+    from .files.results import write_labels
     from .measure.mesh import Mesh
+    from .measure.morphometry import Morphometry
     from .measure.pores import Porosity, find_pores
     from .measure.scores import Score, evaluate
     from .measure.surfaces import surface
@@ -27,7 +30,10 @@ __version__ = "0.1.0"
 _MODULES = {
     ".engine.pipeline": "segment",
     ".files.meshes": "write_points write_surface",
+    ".files.formats": "ReadOptions",
     ".files.read": "read_volume",
+    ".files.results": "write_labels",
+    ".measure.morphometry": "Morphometry",
     ".measure.mesh": "Mesh",
     ".measure.pores": "Porosity find_pores",
     ".measure.scores": "Score evaluate",

@@ -28,8 +28,9 @@ class Subject(NamedTuple):
     channels: tuple[Voxels, ...]
     grid: Grid
     mask: Voxels | None
-    steered: bool  # means, seeds, priors or a start of the user's define the classes
+    steered: bool  # means, seeds or a start of the user's define the classes
     runner: Runner
+    priors: tuple[Voxels, ...] = ()
 
 
 class Component(NamedTuple):
@@ -63,6 +64,7 @@ class Guidance:
     components: tuple[Component, ...] = ()  # without any, the classes are found in the scan
     order: tuple[int, ...] = ()  # the labels of classes found so, from the darkest up
     ranks: tuple[tuple[float, float], ...] = ()  # for each component, the quantiles between which its mean stays
+    tissue_spread: float = 0.0  # how much a class varies in itself, over the weakest contrast; it weights the priors
     fixed_levels: bool = False
     intensity_range: tuple[float, float] | None = None  # that matters in the first channel
     calibrated: bool = False  # by default, no field is estimated
@@ -79,6 +81,7 @@ class Anatomy(NamedTuple):
     identities: tuple[Identity, ...]  # of labels 1, 2 and so on; none if the classes are not known beforehand
     guide: Callable[[Subject, Settings], Guidance]
     check: Callable[[Result], Iterable[Flag]] = lambda result: ()
+    measure: Callable[[Result], Mapping[str, float]] = lambda result: {}  # figures that need the final labels
 
 
 def anatomy_named(name: str) -> Anatomy:

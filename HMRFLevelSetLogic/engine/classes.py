@@ -1,39 +1,41 @@
-"""Which classes there are, where their means start, and what they are called."""
+"""Which classes there are, and where their means start."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..anatomy.identity import Identity
 from ..anatomy.record import Guidance
 from ..errors import InputError
 from ..hmrf.fitter import Fitter
-from ..model.count import levelness
+from ..model.field import Field
 from ..model.kmeans import Clustering
 from ..model.mixture import Mixture, cheapest
+from ..model.peaks import flatness
 from ..model.priors import prior_costs
 from ..model.update import Model
 from ..prepare.marks import Marks, read_marks
-from ..prepare.sample import Sample
-from ..prepare.scan import Scan
-from ..settings import MAX_CLASSES
+from ..prepare.noise import rough_noise
+from ..prepare.survey import Survey
+from ..settings import MAX_CLASSES, Settings
 from ..voxels.blocks import Runner
 from ..voxels.grid import Region, Voxels
+
+# Strokes lie on several materials, as a background's often do, where these are so far apart and each has this share.
+_MOST_PAINTED, _APART_IN_NOISE, _APART_IN_CONTRAST, _LEAST_PAINTED = 4, 5, 0.5, 0.15
+_NEAREST_POINTS = 200
 
 
 @dataclass(frozen=True)
 class Classes:
-    mixture: Mixture  # to start from
+    model: Model  # to start from
     labels: tuple[int, ...]  # of the mixture's classes; or, if `by_brightness`, from the darkest class up
     by_brightness: bool
     seeds: dict[int, Marks] = field(default_factory=dict)  # one for each class, in order
     start: Voxels | None = None
-    start_values: tuple[int, ...] = ()  # the same
+    start_marks: dict[int, Marks] = field(default_factory=dict)  # the same
 
     def table(self, mixture: Mixture) -> np.ndarray:
         """The user's label for each of the engine's."""
@@ -44,75 +46,97 @@ class Classes:
             labels = labels[np.argsort(np.argsort(means, kind="stable"))]
         return np.array([0, *labels[mixture.classes]], np.uint8)
 
-    def engine_labels(self, mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
-        """The engine's label for each value of the seeds, and of the start: its class's largest component."""
-        tables = np.zeros((2, 256), np.uint8)
-        for table, values in zip(tables, (self.seeds, self.start_values), strict=True):
-            for own, value in enumerate(values):
-                table[value] = 1 + np.argmax((mixture.classes == own) * (1 + mixture.sizes))
-        return tables[0], tables[1]
+
+def engine_labels(marks: dict[int, Marks], mixture: Mixture) -> np.ndarray:
+    """The engine's label for each value of the seeds or of the start: its class's largest component."""
+    table = np.zeros(256, np.uint8)
+    for own, value in enumerate(marks):
+        table[value] = 1 + np.argmax((mixture.classes == own) * (1 + mixture.sizes))
+    return table
 
 
 def choose_classes(
-    fitter: Fitter, counted: int | None, guidance: Guidance, anatomy: Mapping[int, Identity], runner: Runner
+    fitter: Fitter, first: Field | None, settings: Settings, start: str, guidance: Guidance, named: int, runner: Runner
 ) -> Classes:
-    settings, survey = fitter.settings, fitter.survey
-    scan = survey.scan
+    """Under a `first` field. `named` is the number of classes that the anatomy has, or 0."""
+    survey, scan = fitter.survey, fitter.survey.scan
     seeds = {} if scan.seeds is None else read_marks(survey, scan.seeds, "the seeds", runner, with_zero=False)
     if scan.seeds is not None and not 2 <= len(seeds) <= MAX_CLASSES:
         raise InputError(f"the seeds mark {len(seeds)} classes among the usable voxels; paint 2 to {MAX_CLASSES}")
-    stated = {
-        "the setting classes": settings.classes or 0,
-        "the means": len(settings.means or ()),
-        "the seeds": len(seeds),
-        "the priors": 0 if guidance.components else len(scan.priors),
-        f"the anatomy {settings.anatomy}": len(anatomy),
-    }
+    count = _agreed(
+        {
+            "the setting classes": settings.classes,
+            "the means": settings.means and len(settings.means),
+            "the seeds": len(seeds),
+            "the priors": 0 if guidance.components else len(scan.priors),
+            f"the anatomy {settings.anatomy}": named,
+        }
+    )
+    if guidance.components:
+        owners, levels, priors = zip(*guidance.components, strict=True)
+        labels, classes = np.unique(owners, return_inverse=True)
+        mixture = Mixture.at(
+            (np.array(levels) - scan.shift) / scan.scale, classes, None if priors[0] is None else np.arange(len(priors))
+        )
+        return Classes(Model(mixture, first), tuple(labels.tolist()), False)
+
+    given, marks = scan.start, {}
+    if given is not None:
+        marks = _start_marks(read_marks(survey, given, "the start", runner, with_zero=True), count)
+        count = len(marks)
+    if seeds:
+        model = painted(seeds, survey, first)
+    elif settings.means:
+        model = Model(_at_given_means(fitter, first, np.array(settings.means)), first)
+    elif (costs := prior_costs(survey.sample.priors)) is not None:
+        weights = np.exp(-2 * costs) * (flatness(survey.sample, survey.edges.contrast) + 1e-6) * survey.sample.trust
+        model = Model(Mixture.at(weights @ fitter.values(first).T / weights.sum(axis=1, keepdims=True)), first)
+    elif start == "hmrf" and settings.mixed_voxels and not named:
+        model = fitter.by_evidence(first, count)
+    else:
+        count = count or len(fitter.witnesses(first).mixture(None))
+        model = fitter.clustered(first, count, settings.fuzziness if start == "fuzzy-c-means" else 0)
+    count = int(model.mixture.classes.max()) + 1
+    if start == "box":
+        given = NestedBoxes(scan.grid.shape, survey.box, count)
+        marks = _start_marks(read_marks(survey, given, "the start", runner, with_zero=True), count)
+    by_brightness = not (seeds or scan.priors)
+    order = tuple(seeds) or (by_brightness and guidance.order) or tuple(range(1, count + 1))
+    return Classes(model, order, by_brightness, seeds, given, marks)
+
+
+def _agreed(stated: dict[str, Any]) -> int | None:
+    """The number of classes that every source which has one gives."""
     stated = {source: count for source, count in stated.items() if count}
     found = ", ".join(f"{count} from {source}" for source, count in stated.items())
     if len(set(stated.values())) > 1:
         raise InputError(f"the numbers of classes disagree: {found}")
     if not 2 <= max(stated.values(), default=2) <= MAX_CLASSES:
         raise InputError(f"there must be 2 to {MAX_CLASSES} classes, not {found}")
-    count = next(iter(stated.values()), None)
-    if guidance.components:
-        return _guided(guidance, scan)
-
-    start, marks = scan.start, {}
-    if fitter.start == "box":
-        start = NestedBoxes(scan.grid.shape, survey.box, count or counted or max(fitter.count_classes(), 2))
-    if start is not None:
-        marks = _start_marks(read_marks(survey, start, "the start", runner, with_zero=True), count)
-        count = len(marks)
-    count = count or max(counted or fitter.count_classes(), 2)
-
-    if seeds:
-        parts = [_painted_levels(each, survey.noise) for each in seeds.values()]
-        mixture = Mixture.at(np.concatenate(parts), np.repeat(range(len(parts)), [len(each) for each in parts]))
-    elif marks:
-        mixture = Mixture.at(np.array([each.average(each.values) for each in marks.values()]))
-    elif settings.means:
-        mixture = _at_given_means(fitter, (np.array(settings.means) - scan.shift[0]) / scan.scale[0])
-    elif (costs := prior_costs(survey.sample.priors)) is not None:
-        weights = np.exp(-2 * costs) * (levelness(survey.sample, survey.noise) + 1e-6)
-        mixture = Mixture.at(weights @ survey.sample.mean.T / weights.sum(axis=1, keepdims=True))
-    else:
-        mixture = fitter.clustered(count)
-
-    by_brightness = not (seeds or scan.priors)
-    labels = tuple(seeds) or (by_brightness and guidance.order) or tuple(range(1, count + 1))
-    return Classes(mixture, labels, by_brightness, seeds, start, tuple(marks))
+    return next(iter(stated.values()), None)
 
 
-def _painted_levels(marks: Marks, noise: float) -> np.ndarray:
-    """One level, or several where the strokes lie on clearly different materials, as a background's often do."""
-    clustering = Clustering(marks.values, marks.weights)
-    for count in range(min(len(clustering), 4), 1, -1):
-        parts = Mixture.at(clustering.kmeans(count))
-        shares = np.bincount(cheapest(parts.costs(marks.values, 1)), marks.weights, count + 1)[1:] / marks.weights.sum()
-        if parts.gaps.min() > max(5 * noise, 0.2) and shares.min() > 0.15:
-            return parts.means
-    return marks.average(marks.values)[None]
+def painted(seeds: dict[int, Marks], survey: Survey, shading: Field | None) -> Model:
+    """The levels under the strokes: one for a class, or several where its strokes lie on different materials."""
+    apart = max(_APART_IN_NOISE * rough_noise(survey.sample).mean(), _APART_IN_CONTRAST * survey.edges.contrast)
+    parts = []
+    for marks in seeds.values():
+        if shading is not None:
+            marks = marks._replace(values=shading.corrected(marks.values, shading.nodes.cells_of(marks.voxels)))
+        clustering = Clustering(marks.values, marks.weights)
+        splits = (Mixture.at(clustering.kmeans(count)) for count in range(min(len(clustering), _MOST_PAINTED), 1, -1))
+        parts.append(next((each.means for each in splits if _distinct(each, marks, apart)), marks.average[None]))
+    return Model(Mixture.at(np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))), shading)
+
+
+def _distinct(parts: Mixture, marks: Marks, apart: float) -> bool:
+    sizes = np.bincount(cheapest(parts.costs(marks.values, 1)), marks.weights, len(parts) + 1)[1:]
+    return bool(parts.gaps.min() > apart and sizes.min() > _LEAST_PAINTED * sizes.sum())
+
+
+def from_start(classes: Classes, model: Model) -> Model:
+    """With the constants of the start's own regions."""
+    return replace(model, mixture=Mixture.at(np.array([each.average for each in classes.start_marks.values()])))
 
 
 def _start_marks(marks: dict[int, Marks], count: int | None) -> dict[int, Marks]:
@@ -125,48 +149,17 @@ def _start_marks(marks: dict[int, Marks], count: int | None) -> dict[int, Marks]
     return marks
 
 
-def _at_given_means(fitter: Fitter, means: np.ndarray) -> Mixture:
-    """The means are the first channel's. The others start at what the nearest nodes hold."""
-    means = np.clip(means, -2, 3)  # as the scan is
+def _at_given_means(fitter: Fitter, first: Field | None, means: np.ndarray) -> Mixture:
+    """The means are the first channel's. The others start at what the nearest points hold."""
+    scan, values = fitter.survey.scan, fitter.values(first)
+    means = np.clip((means - scan.shift[0]) / scan.scale[0], values[0].min() - 1, values[0].max() + 1)
     if len(set(means)) < len(means):
-        low, span = fitter.survey.scan.shift[0], fitter.survey.scan.scale[0]
+        low, span = scan.shift[0], scan.scale[0]
         raise InputError(f"the means lie far outside the image's intensities, {low:g} to {low + span:g}")
-    values = fitter.survey.sample.mean
-    nearest = [np.argsort(np.abs(values[0] - mean))[:200] for mean in means]
+    nearest = [np.argsort(np.abs(values[0] - mean))[:_NEAREST_POINTS] for mean in means]
     return Mixture.at(
-        np.array([[mean, *values[1:, nodes].mean(axis=1)] for mean, nodes in zip(means, nearest, strict=True)])
+        np.array([[mean, *values[1:, own].mean(axis=1)] for mean, own in zip(means, nearest, strict=True)])
     )
-
-
-def _guided(guidance: Guidance, scan: Scan) -> Classes:
-    owners, levels, priors = zip(*guidance.components, strict=True)
-    labels, classes = np.unique(owners, return_inverse=True)
-    maps = None if priors[0] is None else np.arange(len(priors))
-    return Classes(
-        Mixture.at((np.array(levels) - scan.shift) / scan.scale, classes, maps), tuple(labels.tolist()), False
-    )
-
-
-def held_to_seeds(model: Model, classes: Classes, sample: Sample, noise: float) -> Model:
-    """Seeds define the classes: a mean may leave theirs only as far as their noise excuses."""
-    mixture, means = model.mixture, model.mixture.means.copy()
-    for own, marks in enumerate(classes.seeds.values()):
-        components = np.flatnonzero(mixture.classes == own)
-        if len(components) > 1:
-            continue
-        values = marks.values
-        if model.field is not None:
-            along = zip(marks.voxels, sample.nodes.indices, strict=True)
-            nearest = [
-                np.clip(np.rint((at - nodes.start) / nodes.step), 0, len(nodes) - 1).astype(int) for at, nodes in along
-            ]
-            values = model.field.correct(values, model.field.values[(..., *nearest)])
-        painted, slack = (
-            marks.average(values),
-            2 * noise / math.sqrt(len(marks.weights)) + 0.05 * mixture.gaps[components],
-        )
-        means[components] = np.clip(means[components], painted - slack, painted + slack)
-    return replace(model, mixture=replace(mixture, means=means))
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class ReportedField:
             self._values = field.values[0] * np.float32(response / intensity if 0 < response < intensity else 1) + 1
 
     def __call__(self, region: Region) -> np.ndarray:
-        return self._field.interpolate(self._values, _bounded(region, self._shape))
+        return self._field.nodes.interpolate(self._values, _bounded(region, self._shape))
 
     def removed_from(self, values: np.ndarray, region: Region) -> np.ndarray:
         return values - self(region) if self._additive else values / self(region)

@@ -2,47 +2,74 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..anatomy.record import Guidance
-from ..result import Flag, Result, TissueClass
+from ..model.materials import Witnesses
+from ..model.mixture import Mixture
+from ..prepare.statistics import median
+from ..result import Flag, Result
+from ..settings import MAX_CLASSES
 from .plan import Plan
 
-_WIDEST_GAIN = 4.0
+_WIDEST_GAIN = 20  # a surface coil's fall-off is about tenfold
+_UNEXPLAINED = 0.25  # of the strong edges, inside one class
+_STEEPER = 2.2  # a real boundary is this many times as steep as the inside of a class
+_ON_THE_BOUNDARY = 0.1  # of the gap between two levels, each way from their middle
 
 
-def quality_flags(plan: Plan, guidance: Guidance, result: Result) -> Iterator[Flag]:
+def quality_flags(plan: Plan, result: Result) -> Iterator[Flag]:
+    problem = plan.problem
     for stage in result.stages:
         # The published flow steepens for ever, so a fixed step means a fixed number of steps.
-        if not stage.converged and not (plan.problem.recipe.time_step and stage is result.stages[-1]):
+        if not stage.converged and not (problem.recipe.time_step and stage is result.stages[-1]):
             yield Flag("no-convergence", f"{stage.name} did not settle: {stage.stopped_because}.")
-    if not guidance.components:
-        yield from _class_flags(plan, result.classes)
-    if (field := plan.problem.model.field) is not None:
-        low, high = np.quantile(plan.survey.sample.off_grid(field.values[0]), (0.005, 0.995))
-        if (1 + high) > _WIDEST_GAIN * (1 + low):
-            yield Flag("implausible-field", "The bias field varies more than fourfold, and may have absorbed a class.")
+    if (field := problem.model.field) is not None:
+        low, high = np.quantile(field.stretch(plan.survey.sample.off_grid(field.values[0])), (0.005, 0.995))
+        if high > _WIDEST_GAIN * low:
+            message = f"The bias field varies {high / low:.0f}-fold, and may have absorbed a class; try no field."
+            yield Flag("implausible-field", message, {"bias": "none"})
+    if plan.settings.anatomy == "none":
+        yield from _class_flags(plan, result)
 
 
-def _class_flags(plan: Plan, classes: Sequence[TissueClass]) -> Iterator[Flag]:
-    problem = plan.problem
-    for each in classes:
+def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
+    count, steered = len(result.classes), not plan.classes.by_brightness or bool(plan.settings.means)
+    fewer, more = ({"classes": n} if 2 <= n <= MAX_CLASSES and not steered else None for n in (count - 1, count + 1))
+    for each in result.classes:
         if not each.voxels:
-            yield Flag("empty-class", f"No voxel is {each.name}; the scan may have fewer classes.")
-    if problem.scan.priors:
+            yield Flag("empty-class", f"No voxel is {each.name}; the scan may have fewer classes.", fewer)
+    if plan.problem.scan.priors:
         return  # they may be all that tells two classes apart
-    mixture, names = problem.model.mixture, {each.label: each.name for each in classes if each.voxels}
-    labels = plan.classes.table(mixture)[1:].tolist()
-    merged = set()
-    for a, b in itertools.combinations(range(len(mixture)), 2):
-        pair = (labels[a], labels[b])
-        # Two Gaussians make one peak until their means are two deviations apart; half of one has less than that.
-        apart = np.linalg.norm((mixture.means[a] - mixture.means[b]) / (mixture.sds[a] + mixture.sds[b]))
-        if pair[0] != pair[1] and set(pair) <= names.keys() and apart < (1.5 if plan.fitting.robust else 1):
-            merged.add(pair)
-    advice = "try fewer classes" if plan.settings.anatomy == "none" else "check the preset"
-    for a, b in sorted(merged):
-        yield Flag("merged-classes", f"{names[a]} and {names[b]} can hardly be told apart; {advice}.")
+    mixture, names = (
+        plan.problem.model.mixture.ordered(),
+        {each.label: each.name for each in result.classes if each.voxels},
+    )
+    labels, witnesses = plan.classes.table(mixture)[1:], plan.fitter.witnesses(plan.problem.model.field)
+    unexplained = witnesses.unexplained(mixture.means[:, 0], labels)
+    if not steered and unexplained.max() > _UNEXPLAINED and (worst := int(unexplained.argmax())) in names:
+        found = f"{unexplained.max():.0%} of the scan's strong edges lie inside {names[worst]}"
+        yield Flag("unexplained-edges", f"{found}, so it may hold two materials; try {count + 1} classes.", more)
+    for k, (low, high) in enumerate(zip(labels.tolist(), labels[1:].tolist(), strict=False)):
+        if low != high and {low, high} <= names.keys() and not _supported(plan, mixture, k, witnesses):
+            advice = f"try {count - 1} classes" if fewer else "check that the scan shows both"
+            message = (
+                f"No edge supports the boundary between {names[low]} and {names[high]}, which may cut through noise"
+            )
+            yield Flag("merged-classes", f"{message}; {advice}.", fewer)
+
+
+def _supported(plan: Plan, mixture: Mixture, k: int, witnesses: Witnesses) -> bool:
+    """Whether a valley of the histogram parts component k from the next, or most of their boundary is on an edge."""
+    low, high = mixture.means[k : k + 2]
+    if np.abs(high - low).argmax() > 0 or witnesses.density.parts(low[0], high[0]):
+        return True
+    sample = plan.survey.sample
+    position = (plan.fitter.values(plan.problem.model.field)[0] - low[0]) / (high[0] - low[0] + 1e-12)
+    dark, between, bright = (np.abs(position - at) < _ON_THE_BOUNDARY for at in (0, 0.5, 1))
+    inside = [median(sample.slope[own], sample.trust[own]) for own in (dark, bright) if own.any()]
+    if not between.any() or not inside:
+        return True
+    # By the co-area formula, a boundary's area is the sum of the slopes near it.
+    return median(sample.slope[between], (sample.trust * sample.slope)[between]) > _STEEPER * min(inside)

@@ -12,7 +12,6 @@ from ..levelset.rounds import settle
 from ..model.mixture import Mixture
 from ..model.problem import Problem
 from ..model.update import Model
-from ..prepare.sample import Nodes
 from ..prepare.scan import Scan, marked
 from ..result import Maps
 from ..voxels.blocks import Block, Runner, extent, split, whole
@@ -64,6 +63,6 @@ def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> Maps 
     blur = tuple(sd**2 for sd, spacing in zip(layer.blur, scan.spacing, strict=True) if math.isfinite(spacing))
     recipe = make_recipe(layer.settings, chosen_method(layer.settings, True), "none", False, layer.noise, blur)
     model, same = Model(Mixture.at(np.array([[0], [1]])), None), np.arange(256, dtype=np.uint8)
-    problem = Problem(scan, recipe, model, Nodes.spread(whole(shape), scan.spacing, 1), layer.noise, blur, same, same)
+    problem = Problem(scan, recipe, model, layer.noise, blur, same, same)
     alone = Block(block.inner, whole(shape))
     return boundary_maps(settle(problem, alone), same, alone, scan.spacing)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..anatomy.identity import Identity, plain_identity
 from ..anatomy.record import Guidance, Subject, anatomy_named
+from ..anatomy.rigid import aligned
 from ..errors import InputError
 from ..levelset.advance import State
 from ..levelset.rounds import learn
@@ -20,7 +21,7 @@ from ..model.recipe import Recipe
 from ..prepare.scan import Scan, checked_scan
 from ..result import Maps, Result, Stage
 from ..settings import Settings
-from ..voxels.blocks import Block, Runner, learning_blocks, running, split, whole
+from ..voxels.blocks import Block, Runner, by_block, learning_blocks, running, split, whole
 from ..voxels.grid import Grid, WritableVoxels
 from .finishing import Finisher
 from .flags import quality_flags
@@ -96,9 +97,13 @@ class _Run:
         allocate: Callable[[tuple[int, ...]], WritableVoxels],
     ) -> Result:
         method, anatomy = chosen_method(settings, scan.start is not None), anatomy_named(settings.anatomy)
-        steered = bool(settings.means or scan.seeds is not None or scan.priors or method.start in ("box", "labels"))
+        steered = bool(settings.means or scan.seeds is not None or method.start in ("box", "labels"))
         with self._timed("anatomy", "Finding the anatomy"):
-            guidance = anatomy.guide(Subject(scan.channels, scan.grid, scan.mask, steered, self._runner), settings)
+            if len(scan.channels) > 1:
+                scan = replace(scan, channels=aligned(scan.channels, scan.grid))
+            guidance = anatomy.guide(
+                Subject(scan.channels, scan.grid, scan.mask, steered, self._runner, scan.priors), settings
+            )
         identities = dict(enumerate(anatomy.identities, 1))
         plan, energies, steady, blocks = None, list[float](), True, split(whole(scan.grid.shape))
         states: dict[int, State] = {}
@@ -148,9 +153,9 @@ class _Run:
             _field=finisher.field,
             _posteriors=finisher.posteriors,
         )
-        flags = [*guidance.flags, *(quality_flags(plan, guidance, result) if plan else ()), *anatomy.check(result)]
+        flags = [*guidance.flags, *(quality_flags(plan, result) if plan else ()), *anatomy.check(result)]
         self._runner.progress(1.0)
-        return replace(result, warnings=flags)
+        return replace(result, warnings=flags, figures={**result.figures, **anatomy.measure(result)})
 
     def _finished(
         self, finisher: Finisher, blocks: list[Block], states: dict[int, State], maps: list[WritableVoxels]
@@ -175,7 +180,7 @@ class _Run:
             self._runner.progress(min(0.05 + 0.005 * len(energies), 0.15))
             self._on_iteration(STAGE_ONE, len(energies), energy)
 
-        plan = make_plan(scan, settings, method, guidance, identities, self._runner, on_energy)
+        plan = make_plan(scan, settings, method, guidance, len(identities), self._runner, on_energy)
         if plan.fit is not None:
             limit = f"it reached the limit of {settings.em_iterations} iterations"
             reason = "the means and the field stopped changing" if plan.fit.converged else limit
@@ -184,14 +189,17 @@ class _Run:
 
     def _learned(self, plan: Plan, blocks: list[Block]) -> tuple[Plan, dict[int, State], list[float], bool]:
         """Evolves the blocks that refine the model. Their states are by their place in `blocks`."""
-        chosen = learning_blocks(blocks, _has_edges(plan, blocks))
+        sample = plan.survey.sample
+        points, on_edges = by_block(blocks, sample.voxels), np.isin(sample.cells, plan.survey.edges.cells)
+        chosen = learning_blocks(blocks, [bool(on_edges[own].any()) for own in points])
         until = 0.15 + 0.8 * len(chosen) / len(blocks)
         learned = learn(
             plan.problem,
             [blocks[i] for i in chosen],
-            plan.survey.sample,
-            plan.fit.evidence if plan.fit and plan.fitting.robust else None,
-            plan.fitting,
+            [points[i] for i in chosen],
+            sample,
+            plan.fit.evidence if plan.fit and plan.rule.robust else None,
+            plan.rule,
             self._runner,
             until,
             lambda steps, energy: self._on_iteration(STAGE_TWO, steps, energy),
@@ -203,15 +211,8 @@ class _Run:
 def _guided(scan: Scan, guidance: Guidance) -> Scan:
     priors = tuple(each.prior for each in guidance.components if each.prior is not None)
     mask = scan.mask if guidance.mask is None else guidance.mask
-    return replace(scan, channels=guidance.channels or scan.channels, mask=mask, priors=priors or scan.priors)
-
-
-def _has_edges(plan: Plan, blocks: list[Block]) -> list[bool]:
-    sample, problem = plan.survey.sample, plan.problem
-    edges = sample.on_grid(
-        sample.structure.sum(axis=0) > 4 * problem.noise**2 + (problem.model.mixture.contrast / 8) ** 2
-    )
-    return [bool(edges[sample.nodes.inside(block.core)].any()) for block in blocks]
+    channels, spread = guidance.channels or scan.channels, guidance.tissue_spread
+    return replace(scan, channels=channels, mask=mask, priors=priors or scan.priors, tissue_spread=spread)
 
 
 def _level_set_stage(recipe: Recipe, steps: int, converged: bool, energies: list[float]) -> Stage:

@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..anatomy.identity import Identity
 from ..anatomy.record import Guidance
 from ..anatomy.suggest import looks_hounsfield
-from ..errors import InputError
 from ..hmrf.blur import measure_blur
-from ..hmrf.em import Fit
+from ..hmrf.em import Em, Fit
 from ..hmrf.fitter import Fitter
+from ..hmrf.potts import POTTS
 from ..model.mixture import cheapest
-from ..model.problem import Problem
-from ..model.update import Fitting, stiffness_for
+from ..model.problem import Problem, weakest_contrast
+from ..model.update import UpdateRule
 from ..prepare.noise import class_noise
+from ..prepare.padding import Unpadded
 from ..prepare.scan import Scan
 from ..prepare.survey import Survey, survey
-from ..settings import Settings
+from ..settings import PARAMETERS, Settings
 from ..voxels.blocks import Runner, extent
-from .classes import Classes, choose_classes, held_to_seeds
+from .classes import Classes, choose_classes, engine_labels, from_start, painted
 from .weights import Method, filled_in, make_recipe
+
+_SIGNED = 0.4  # of the range below zero. A factor means nothing on intensities of both signs
+_DEGREE, _DEGREE_UNDER_A_KERNEL = 8, 2
+_KERNELS_ACROSS, _NARROWEST_KERNEL = 10, 4.0
 
 
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
     settings: Settings  # with the values that were set from the data
-    survey: Survey
+    fitter: Fitter
     classes: Classes
-    fitting: Fitting
+    rule: UpdateRule  # for the level set's rounds
     fit: Fit | None  # stage one's
+
+    @property
+    def survey(self) -> Survey:
+        return self.fitter.survey
 
 
 def make_plan(
@@ -41,105 +49,104 @@ def make_plan(
     settings: Settings,
     method: Method,
     guidance: Guidance,
-    identities: Mapping[int, Identity],
+    named: int,
     runner: Runner,
     on_energy: Callable[[float], None],
 ) -> Plan:
-    fitter, count = _surveyed(scan, settings, method, guidance, runner)
-    classes = choose_classes(fitter, count, guidance, identities, runner)
-    sample, fit = fitter.survey.sample, None
-    # A start of the user's says where to begin, but the noise and the contrast are still judged from clusters.
-    mixture = classes.mixture if classes.start is None or classes.seeds else fitter.clustered(len(classes.mixture))
-    from_clusters = classes.by_brightness and not settings.means and not fitter.fitting.ranks
+    """`named` is the number of classes that the anatomy has, or 0."""
+    # What the scan holds, and how shading acts on it
+    found = _surveyed(scan, settings, guidance, runner)
+    scan, sample = found.scan, found.sample
+    bias, rule = _bias(found, settings, method, guidance), _update_rule(found, settings, method, guidance)
+    fitter = Fitter(found, _em(settings, rule, lambda energy: runner.progress()))
+    first = fitter.first_field(bias, fitter.em.rule.degree, may_have_air=not named and not rule.clustering)
+
+    # The classes, and stage one
+    runner.progress(0.05, "Fitting the classes")
+    classes = choose_classes(fitter, first, settings, method.start, guidance, named, runner)
+    model, fit = classes.model, None
     if method.start == "hmrf":
-        runner.progress(0.05, "Fitting the classes")
-        fitter = replace(fitter, on_energy=on_energy)
-        model = fitter.coarse(mixture, from_clusters)
-        if fitter.fitting.robust:
-            fitter = replace(fitter, fitting=replace(fitter.fitting, stiffness=stiffness_for(model, sample)))
-        fit = fitter.fine(model)
-        model, labels = fit.model, fit.labels
-    else:
-        model = fitter.unshaded(mixture, sample)[0]
-        if model.field is not None and fitter.fitting.degree:
-            model = fitter.coarse(mixture, from_clusters)
-            model = replace(model, mixture=fitter.clustered(len(mixture), model)) if from_clusters else model
-        labels = cheapest(model.mixture.costs(model.corrected(sample.mean, sample), 1))
-    noise = class_noise(sample, labels)
-    fitting = fitter.fitting
-    if classes.seeds:
-        model, fitting = held_to_seeds(model, classes, sample, noise), replace(fitting, fixed_means=True)
+        model = fitter.coarse(model)
+        if classes.seeds:
+            model = painted(classes.seeds, found, model.field)
+        else:
+            model = fitter.with_components(model, settings.gaussians)
+        fit = replace(fitter.em, on_energy=on_energy).fit(model, sample)
+        model = fit.model
+    labels = fit.labels if fit else cheapest(model.mixture.costs(fitter.values(model.field), 1))
 
-    scan, blur = replace(fitter.survey.scan, start=classes.start), (0.0,) * len(sample.lattice.axes)
-    # A factor means nothing on intensities of both signs.
-    bias = "additive" if fitter.shading != "none" and scan.shift[0] < -0.4 * scan.scale[0] else fitter.shading
-    bias = settings.bias or bias
-    contrast = max(model.mixture.contrast, 4 * noise if scan.priors else 0)
-    relative_noise = float(noise / np.hypot(contrast, noise / 4))
+    # The noise and the blur, and the weights that follow from them
+    noise, noise_map = class_noise(sample, labels * model.mixture.peaked[labels - 1], found.box)
+    relative_noise = float(noise / np.hypot(weakest_contrast(model.mixture, noise, bool(scan.priors)), noise / 4))
+    blur = tuple(
+        (settings.blur / spacing) ** 2 if settings.blur else 0.0 for spacing in scan.spacing if spacing < np.inf
+    )
     recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
-    problem = Problem(scan, recipe, model, sample.nodes, noise, blur, *classes.engine_labels(model.mixture))
-    if settings.blur is not None:
-        blur = tuple(settings.blur**2 / spacing**2 for spacing in scan.spacing if spacing < np.inf)
-    elif settings.mixed_voxels and (method.data_term == "blurred" or fit):
-        blur = measure_blur(problem, fitter.survey, runner)
-    recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
-    problem = replace(problem, recipe=recipe, blur=blur)
-    if classes.start is not None and not classes.seeds:  # the constants come from the start's own regions
-        start_labels = classes.engine_labels(classes.mixture)[1]
-        problem = replace(problem, model=replace(model, mixture=classes.mixture), start_labels=start_labels)
-    count = len(identities) or len(classes.labels)
-    settings = filled_in(settings, recipe, classes=count, field_degree=fitting.degree, field_width=fitting.width)
-    return Plan(problem, settings, fitter.survey, classes, fitting, fit)
+    tables = engine_labels(classes.seeds, model.mixture), engine_labels(classes.start_marks, model.mixture)
+    problem = Problem(replace(scan, start=classes.start), recipe, model, noise, blur, *tables, noise_map)
+    if settings.blur is None and settings.mixed_voxels and (method.data_term == "blurred" or fit):
+        blur = measure_blur(problem, found, runner)
+        recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
+        problem = replace(problem, recipe=recipe, blur=blur)
+
+    # A start of the user's says where to begin, but the noise and the contrast were judged from clusters.
+    if classes.start is not None and not classes.seeds:
+        model = from_start(classes, model)
+        problem = replace(problem, model=model, start_labels=engine_labels(classes.start_marks, model.mixture))
+    count = named or len(classes.labels)
+    settings = filled_in(settings, recipe, classes=count, field_degree=rule.degree, field_width=rule.width)
+    return Plan(problem, settings, fitter, classes, rule, fit)
 
 
-def _surveyed(
-    scan: Scan, settings: Settings, method: Method, guidance: Guidance, runner: Runner
-) -> tuple[Fitter, int | None]:
-    """Settles what is signal and what is junk. Also returns the number of classes, if it had to be counted.
-
-    Outliers get a class only when the rest of the scan does not have enough for all.
-    """
-
-    def fitter_on(found: Survey) -> Fitter:
-        shading = settings.bias or "multiplicative"
-        hounsfield = settings.anatomy == "none" and found.scan.shift[0] <= -50
-        calibrated = guidance.calibrated or hounsfield and looks_hounsfield(found.patches.centres[0])
-        if not method.has_field or settings.bias is None and (found.focused or calibrated):
-            shading = "none"
-        fitting = _fitting(found, settings, method, guidance)
-        return Fitter(found, settings, method.start, shading, fitting, lambda energy: runner.progress())
-
+def _surveyed(scan: Scan, settings: Settings, guidance: Guidance, runner: Runner) -> Survey:
+    """A masked background looks like padding. It is a class if the rest of the scan does not have enough for all."""
     found = survey(scan, runner, settings.sample_size, guidance.intensity_range)
-    fitter, count = fitter_on(found), None
-    if settings.anatomy == "none":
-        if found.featureless and (focused := found.on_small_object(runner, settings.sample_size)):
-            fitter = fitter_on(focused)
-        elif wider := found.with_outliers():
-            count, with_them = fitter.count_classes(), fitter_on(wider)
-            if settings.means or scan.seeds is not None or count < (settings.classes or 2):
-                fitter, count = with_them, None
-            elif not settings.classes and (more := with_them.count_classes()) > count:
-                fitter, count = with_them, more
-    if not np.ptp(fitter.survey.sample.centre, axis=1).any():
-        raise InputError("the image is constant: every usable voxel has the same value")
-    return fitter, count
+    if isinstance(found.scan.mask, Unpadded) and not found.scan.mask.certain and settings.anatomy == "none":
+        fitter = Fitter(found, Em(UpdateRule(0, 0, True), True, 0, 1))
+        materials = len(fitter.witnesses(fitter.first_field("multiplicative", _DEGREE, True)).peaks)
+        if scan.seeds is not None or materials < (settings.classes or len(settings.means or scan.priors) or 2):
+            return survey(scan, runner, settings.sample_size, padded=False)
+    return found
 
 
-def _fitting(found: Survey, settings: Settings, method: Method, guidance: Guidance) -> Fitting:
+def _bias(found: Survey, settings: Settings, method: Method, guidance: Guidance) -> str:
+    scan, sample = found.scan, found.sample
+    if not method.has_field or settings.bias:
+        return settings.bias or "none"
+    values = sample.centre[0, : sample.even].astype(float) * scan.scale[0] + scan.shift[0]
+    if guidance.calibrated or settings.anatomy == "none" and scan.shift[0] < 0 and looks_hounsfield(values):
+        return "none"
+    return "additive" if np.quantile(values, 0.02) < -_SIGNED * scan.scale[0] else "multiplicative"
+
+
+def _update_rule(found: Survey, settings: Settings, method: Method, guidance: Guidance) -> UpdateRule:
     blurred = method.data_term == "blurred"
     degree, width = settings.field_degree, settings.field_width
     if degree is None:
-        degree = 4 if blurred else 2
+        degree = _DEGREE if blurred else _DEGREE_UNDER_A_KERNEL
     if width is None:
+        widest = PARAMETERS["field_width"].maximum
         lengths = [n * h for n, h in zip(extent(found.box), found.scan.spacing, strict=True) if n > 1]
-        width = 0.0 if blurred else max(4.0, round(max(lengths, default=0) / 10))
+        width = (
+            0.0
+            if blurred
+            else float(np.clip(round(max(lengths, default=0) / _KERNELS_ACROSS), _NARROWEST_KERNEL, widest))
+        )
     clustering = not blurred and width > 0
-    return Fitting(
+    return UpdateRule(
         degree,
         width,
         robust=blurred and method.start == "hmrf",
         clustering=clustering,
         exact=clustering and bool(settings.time_step),
-        fixed_means=guidance.fixed_levels,
+        fixed_means=guidance.fixed_levels or found.scan.seeds is not None,
         ranks=guidance.ranks if settings.mixed_voxels else (),
     )
+
+
+def _em(settings: Settings, rule: UpdateRule, on_energy: Callable[[float], None]) -> Em:
+    rule = replace(rule, clustering=False, robust=settings.mixed_voxels)
+    if not settings.field_in_em:
+        rule = replace(rule, degree=0, width=0)
+    weight = POTTS if settings.potts_weight is None else settings.potts_weight
+    return Em(rule, settings.mixed_voxels, weight, settings.em_iterations, on_energy)

@@ -72,7 +72,9 @@ def has_rims(problem: Problem) -> bool:
 
 def _denoised(data: BlockData) -> np.ndarray:
     problem = data.problem
-    return denoise(data.values, data.lattice, problem.noise * problem.recipe.denoising, problem.contrast)
+    return denoise(
+        data.values, data.lattice, problem.noise * problem.recipe.denoising, data.noise_ratio, problem.contrast
+    )
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -81,7 +83,4 @@ def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarra
 
 
 def _shared_sd(problem: Problem) -> float | None:
-    """The noise that denoising leaves, and a little for what the model leaves out."""
-    if not problem.recipe.mixed_voxels:
-        return None
-    return float(np.hypot(problem.noise / (1 + problem.recipe.denoising), 0.08 * problem.contrast))
+    return problem.shared_sd if problem.recipe.mixed_voxels else None

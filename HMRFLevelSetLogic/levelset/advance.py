@@ -34,14 +34,17 @@ class State(NamedTuple):
 
 
 def advance(
-    problem: Problem, block: Block, state: State | None, steps: int, with_feedback: bool
+    problem: Problem, block: Block, state: State | None, steps: int, points: np.ndarray | None = None
 ) -> tuple[State, Feedback | None]:
-    """Takes at most `steps` steps. Changes none of its arguments, so a cluster may run it twice."""
+    """Takes at most `steps` steps. Changes none of its arguments, so a cluster may run it twice.
+
+    Given `points` of the sample, as z, y, x × points, it also returns what it finds there.
+    """
     recipe, data = problem.recipe, BlockData(problem, block.outer)
     filtered = _prefilter(data, state) if recipe.data_term == "fuzzy" else None
     band, front = _started(data) if state is None else _resumed(data, state.front)
     taken, settled = state.steps if state else 0, True
-    if steps == 0 or not (len(band) or with_feedback):
+    if steps == 0 or not (len(band) or points is not None):
         return State(_packed(front), _bytes(occupancy(front.phi)), taken, settled), None
 
     energy = _DATA_TERMS[recipe.data_term](data, band)
@@ -56,11 +59,11 @@ def advance(
     # Stage one's boundary is within a voxel of its place. One that presses on is only following a slope of haze.
     settled = settled and (recipe.start == "hmrf" and recipe.data_term == "blurred" or not evolution.held_back())
     state = State(_packed(front), _bytes(energy.fractions(front.phi)), taken, bool(settled), filtered)
-    if not with_feedback:
+    if points is None:
         return state, None
     regularisation = evolution.regularisation()
     del evolution  # or its arrays and the feedback's together would set the run's peak memory
-    return state, feedback(data, block, front, energy.assess(front), regularisation)
+    return state, feedback(data, block, points, front, energy.assess(front), regularisation)
 
 
 def _bytes(fractions: np.ndarray) -> np.ndarray:
@@ -106,5 +109,5 @@ def _prefilter(data: BlockData, state: State | None) -> np.ndarray:
         filtered = median_filter(lattice.flatten(data.problem.scan.read(data.region)[0]), lattice)
     data.values = filtered
     if field is not None:
-        data.values = field.correct(filtered, lattice.flatten(field.interpolate(field.effective, data.region)))
+        data.values = field.correct(filtered, lattice.flatten(field.nodes.interpolate(field.effective, data.region)))
     return filtered

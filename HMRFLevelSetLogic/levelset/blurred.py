@@ -53,9 +53,9 @@ class BlurredFit(DataTerm):
         passed = math.prod(
             (1 + 4 * math.pi * variance) ** -0.5 for variance in problem.blur
         )  # of white noise, by the blur
-        gain = 1 if data.stretch is None else pick(data.stretch, band.voxels)
+        local = pick(data.noise_ratio, band.voxels)
         self._noise_misfit = (
-            passed * problem.noise**2 * float(np.square(self._direction / gain).sum()) / max(len(band), 1)
+            passed * problem.noise**2 * float(np.square(self._direction * local).sum()) / max(len(band), 1)
         )
         self._prior, self._misfit = self.prior_force(), np.zeros(len(band), F)
 
@@ -98,10 +98,10 @@ class BlurredFit(DataTerm):
         return occupancy(phi) + F(0.7) * self._misfit
 
     def assess(self, front: Front) -> Assessment:
-        """Voxels clear of every boundary count."""
-        values = self.data.within_classes()
-        residual = self.data.lattice.blur(self._regions(front.phi), self.data.problem.blur)
-        residual -= values
+        """Voxels clear of every boundary count, without what the blur brings them from other classes."""
+        residual = self.data.within_classes()
+        residual -= self.data.lattice.blur(self._regions(front.phi), self.data.problem.blur)
         weights = self.data.lattice.usable.astype(F)
         weights[front.voxels[np.abs(front.phi) < _PURE]] = 0
-        return Assessment(weights, values, np.einsum("cn,cn->n", residual, residual))
+        costs = np.einsum("cn,cn->n", residual, residual)
+        return Assessment(weights, np.add(residual, pick(self.levels, front.labels), out=residual), costs)

@@ -18,7 +18,7 @@ class LocalClustering(DataTerm):
         field = data.problem.model.field
         self._variance = None
         if field is not None and field.variance is not None:
-            self._variance = data.lattice.flatten(field.interpolate(field.variance, data.region))
+            self._variance = data.lattice.flatten(field.nodes.interpolate(field.variance, data.region))
         if data.stretch is not None:
             self.contrast = self.contrast * pick(data.stretch, band.voxels)
         self._force = self._fitting_force() + self.prior_force()

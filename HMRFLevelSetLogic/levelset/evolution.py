@@ -131,11 +131,11 @@ class Evolution:
 
 
 def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
-    """The setting holds for the weakest boundary. One with more contrast, or more gain, needs less."""
+    """The setting holds for the weakest boundary. One with more contrast, or less noise, needs less."""
     problem, contrast = data.problem, energy.contrast
     weight, least = F(problem.recipe.length_weight), 0.0
     if energy.pins_boundary:
-        contrast = contrast if data.stretch is None else contrast * pick(data.stretch, energy.band.voxels)
+        contrast = contrast / pick(data.noise_ratio, energy.band.voxels)
         least = min(float(weight), least_length_weight(problem.blur))
     weakest = F(np.hypot(problem.contrast, problem.noise / 4))
     return np.clip(weight * np.exp(F(NOISE_POWER) * np.log(weakest / contrast)), least, 2 * weight)

@@ -7,17 +7,16 @@ import itertools
 import numpy as np
 
 from ..model.kmeans import memberships
+from ..prepare.sample import THICK
 from ..voxels.lattice import Lattice, pick
 from .band import Front
 from .clustering import LocalClustering
 from .energy import Assessment
 
-_THICK = 2  # a window does not reach across slices this much thicker than the finest spacing
-
 
 def median_filter(values: np.ndarray, lattice: Lattice) -> np.ndarray:
     """The median of each usable voxel's 3 × 3 (× 3) window (section 3.1). An unusable neighbour repeats the centre."""
-    steps = [step for step, spacing in zip(lattice.steps, lattice.spacing, strict=True) if spacing < _THICK]
+    steps = [step for step, spacing in zip(lattice.steps, lattice.spacing, strict=True) if spacing < THICK]
     offsets = np.array(list(itertools.product((-1, 0, 1), repeat=len(steps)))) @ steps
     result, every = values.copy(), np.flatnonzero(lattice.usable)
     for first in range(0, len(every), 8192):
@@ -32,7 +31,7 @@ def pooled(shares: np.ndarray, lattice: Lattice, kind: str) -> np.ndarray:
     """hᵢ of equation 58, up to a factor, or its three variants. `shares` is classes × voxels."""
 
     def mean(values: np.ndarray) -> np.ndarray:
-        return lattice.blur(values.copy(), [2 / 3 * (spacing < _THICK) for spacing in lattice.spacing], stride=2 / 3)
+        return lattice.blur(values.copy(), [2 / 3 * (spacing < THICK) for spacing in lattice.spacing], stride=2 / 3)
 
     if kind == "median":
         return median_filter(shares, lattice)

@@ -7,9 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..prepare.sample import Nodes
-from ..voxels.grid import Region
-from ..voxels.lattice import separable
+from ..prepare.nodes import Nodes
+from ..prepare.sample import Sample
+from ..voxels.lattice import pick, separable
+
+_DARK = 0.2  # of the contrast
+_WIDEST = 20  # the most gain, and the inverse of the least, where no data hold the field
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Field:
     values: np.ndarray  # channels × node grid
     gain: float
     lift: np.ndarray  # one for each channel
+    anchor: np.ndarray | float = 0.0  # the trend to which the field falls back where the classes say little
     # Under local clustering a voxel sees the field through the kernel: its mean and variance there (equation 20).
     seen: np.ndarray | None = None
     variance: np.ndarray | None = None
@@ -40,10 +44,19 @@ class Field:
         """How far a unit of shading moves each mean."""
         return self.lift + np.float32(self.gain) * means
 
+    def shows_in(self, response: np.ndarray, contrast: float) -> np.ndarray:
+        """Whether a level with this response says anything about the field. Air at the gain's origin does not."""
+        return response > _DARK * contrast * self.gain
+
     def correct(self, values: np.ndarray, shading: np.ndarray) -> np.ndarray:
         """Removes shading from `values`; both have channels first."""
         lift = self.lift.reshape(-1, *[1] * (shading.ndim - 1))
         return (values - shading * lift) / self.stretch(shading)
+
+    def corrected(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The same for points in these cells, which come last."""
+        shading = pick(self.effective.reshape(len(self.lift), -1), cells)
+        return self.correct(values, shading[:, None] if values.ndim == 3 else shading)
 
     def apply(self, values: np.ndarray, shading: np.ndarray) -> np.ndarray:
         return values * self.stretch(shading) + shading * self.lift.reshape(-1, *[1] * (shading.ndim - 1))
@@ -52,30 +65,29 @@ class Field:
         """The factor on contrast."""
         return shading * np.float32(self.gain) + 1
 
-    def interpolate(self, grid: np.ndarray, region: Region) -> np.ndarray:
-        """Values on the node grid, linearly interpolated at the voxels of a region."""
-        return _interpolate(grid, self.nodes, [range(part.start, part.stop, part.step or 1) for part in region])
+    @property
+    def trend(self) -> np.ndarray:
+        """The shading on the scale on which it is fitted: the logarithm of a gain."""
+        return np.log1p(self.values * np.float32(self.gain)) / np.float32(self.gain) if self.gain else self.values
 
-    def moved_to(self, nodes: Nodes) -> Field:
-        return replace(self, nodes=nodes, values=_interpolate(self.values, self.nodes, list(nodes.indices)))
+    def with_trend(self, trend: np.ndarray) -> Field:
+        limit = np.log(_WIDEST)
+        values = np.expm1(np.clip(trend * self.gain, -limit, limit)) / self.gain if self.gain else trend
+        return Field(self.nodes, values.astype(np.float32), self.gain, self.lift, self.anchor)
+
+    def levelled(self, shading: np.ndarray, sample: Sample) -> tuple[Field, np.ndarray]:
+        """With this shading, averaging 0, and the level that was taken out: it and the means trade off exactly."""
+        if self.gain:
+            shading = np.clip(shading, (1 / _WIDEST - 1) / self.gain, (_WIDEST - 1) / self.gain)
+        level = np.average(sample.off_grid(shading), axis=1, weights=sample.weights).astype(np.float32)
+        values = (shading - level[:, None, None, None]) / self.stretch(level[:, None, None, None])
+        return Field(self.nodes, values, self.gain, self.lift, self.anchor), level
 
     def through_kernel(self, width: float) -> Field:
         """With b ∗ K and b² ∗ K of equation 20, as a mean and a variance."""
         kernels = [matrix / matrix.sum(axis=1, keepdims=True) for matrix in kernel_matrices(self.nodes, width)]
         mean, square = separable(np.array([self.values, self.values**2]), kernels)
         return replace(self, seen=mean, variance=np.maximum(square - mean**2, 0))
-
-
-def _interpolate(grid: np.ndarray, nodes: Nodes, wanted: list[range]) -> np.ndarray:
-    if not all(wanted):
-        return np.zeros((*grid.shape[:-3], *map(len, wanted)), np.float32)
-    matrices, needed = [], []
-    for along, voxels in zip(nodes.indices, wanted, strict=True):
-        position = np.clip((np.array(voxels) - along.start) / along.step, 0, len(along) - 1)
-        near = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
-        matrices.append(np.maximum(1 - np.abs(position[:, None] - near), 0).astype(np.float32))
-        needed.append(slice(near[0], near[-1] + 1))
-    return separable(grid[..., needed[0], needed[1], needed[2]], matrices)
 
 
 @lru_cache(maxsize=4)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Mixture:
     sizes: np.ndarray  # the share of the sample that each holds
     classes: np.ndarray  # the class that each belongs to, counted from 0
     maps: np.ndarray  # the prior map that each reads, where there are any
+    peaked: np.ndarray  # False for a material with no level of its own, such as bone: its mean stays, and sets no field
 
     @classmethod
     def at(cls, means: np.ndarray, classes: np.ndarray | None = None, maps: np.ndarray | None = None) -> Mixture:
@@ -23,7 +24,14 @@ class Mixture:
         means = np.array(means, np.float32)
         count = len(means)
         classes = np.arange(count) if classes is None else np.array(classes)
-        mixture = cls(means, np.ones_like(means), np.full(count, 1 / count), classes, classes if maps is None else maps)
+        mixture = cls(
+            means,
+            np.ones_like(means),
+            np.full(count, 1 / count),
+            classes,
+            classes if maps is None else maps,
+            np.ones(count, bool),
+        )
         return replace(mixture, sds=mixture.sds * mixture.gaps[:, None] / 4).ordered()
 
     def __len__(self) -> int:
@@ -31,11 +39,11 @@ class Mixture:
 
     def ordered(self) -> Mixture:
         order = np.argsort(self.means[:, 0], kind="stable")
-        return Mixture(self.means[order], self.sds[order], self.sizes[order], self.classes[order], self.maps[order])
+        return Mixture(*(getattr(self, each.name)[order] for each in fields(self)))
 
     @property
     def gaps(self) -> np.ndarray:
-        """The distance from each component to its nearest neighbour."""
+        """The distance from each component to its nearest neighbour, up to the working range."""
         distances = np.linalg.norm(self.means[:, None] - self.means, axis=-1)
         np.fill_diagonal(distances, np.inf)
         return np.clip(distances.min(axis=1), 1e-4, 1)
@@ -49,7 +57,11 @@ class Mixture:
     def contrast(self) -> float:
         """The smallest step between classes."""
         distances = np.linalg.norm(self.means[:, None] - self.means, axis=-1)
-        return max(float(distances[self.classes[:, None] != self.classes].min(initial=1)), 1e-4)
+        return max(float(distances[self.classes[:, None] != self.classes].min()), 1e-4)
+
+    @property
+    def shared_sd(self) -> float:
+        return float(np.sqrt(np.mean(self.sds**2)))
 
     @property
     def levels(self) -> np.ndarray:

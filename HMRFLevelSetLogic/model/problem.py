@@ -8,13 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from ..prepare.marks import read_labels
-from ..prepare.sample import Nodes
+from ..prepare.noise import NoiseMap
 from ..prepare.scan import Scan
 from ..voxels.grid import Region
 from ..voxels.lattice import Lattice
-from .priors import prior_costs
+from .mixture import Mixture
+from .priors import prior_costs, prior_weight
 from .recipe import Recipe
 from .update import Model
+
+_MODEL_ERROR = 0.08  # of the contrast
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,25 @@ class Problem:
     scan: Scan
     recipe: Recipe
     model: Model
-    nodes: Nodes
     noise: float
     blur: tuple[float, ...]  # variances in squared voxels, along the axes that the scan has
     seed_labels: np.ndarray  # the engine's label for each value of the seeds, or 0
     start_labels: np.ndarray  # the same for the start
+    noise_map: NoiseMap | None = None
 
     @property
     def contrast(self) -> float:
-        """The weakest step that the scan itself has to show. With priors, two classes may have none between them."""
-        return max(self.model.mixture.contrast, 4 * self.noise if self.scan.priors else 0)
+        return weakest_contrast(self.model.mixture, self.noise, bool(self.scan.priors))
+
+    @property
+    def shared_sd(self) -> float:
+        """The noise that denoising leaves, and a little for what the model leaves out."""
+        return float(np.hypot(self.noise / (1 + self.recipe.denoising), _MODEL_ERROR * self.contrast))
+
+
+def weakest_contrast(mixture: Mixture, noise: float, has_priors: bool) -> float:
+    """The weakest step that the scan itself has to show. With priors, two classes may have none between them."""
+    return max(mixture.contrast, 4 * noise if has_priors else 0)
 
 
 class BlockData:
@@ -45,16 +57,27 @@ class BlockData:
         self.lattice = Lattice(usable, problem.scan.spacing)
         self.stretch: np.ndarray | None = None  # the field's factor on contrast
         if (field := problem.model.field) is not None:
-            shading = field.interpolate(field.effective, region)
+            shading = field.nodes.interpolate(field.effective, region)
             values = field.correct(values, shading)
             self.stretch = self.lattice.flatten(field.stretch(shading[0]))
         self.values = self.lattice.flatten(values)  # without their shading
 
     @cached_property
+    def noise_ratio(self) -> np.ndarray:
+        """The noise of each voxel's corrected value, over the problem's."""
+        ratio = np.ones(len(self.lattice.usable), np.float32)
+        if self.problem.noise_map is not None:
+            self.lattice.unflatten(ratio)[:] = self.problem.noise_map(self.region)
+        return ratio if self.stretch is None else np.divide(ratio, self.stretch, out=ratio, where=self.lattice.usable)
+
+    @cached_property
     def priors(self) -> np.ndarray | None:
         """Costs, classes × voxels."""
-        costs = prior_costs(np.array([prior[self.region] for prior in self.problem.scan.priors]))
-        return None if costs is None else self.lattice.flatten(costs)
+        problem = self.problem
+        if (costs := prior_costs(np.array([prior[self.region] for prior in problem.scan.priors]))) is None:
+            return None
+        costs *= prior_weight(problem.scan.tissue_spread * problem.model.mixture.contrast, problem.shared_sd)
+        return self.lattice.flatten(costs)
 
     @cached_property
     def seeds(self) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Estimates the field on the node grid: a polynomial trend, then the papers' kernel average of what is left."""
+"""The smooth part of the field: one polynomial, under a bending penalty whose weight the data choose."""
 
 from __future__ import annotations
 
@@ -7,60 +7,105 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..prepare.sample import Nodes
+from ..prepare.nodes import Nodes
 from ..voxels.lattice import separable
-from .field import kernel_matrices
 
-# What shading is like before any data: linear terms of this size, and each further degree smaller by this factor.
-_TERM_SIZE, _TERM_DECAY = 0.1, 0.4
+_TILES = 3000  # the residuals are pooled in about this many tiles, which is twice the resolution of degree 8
+_CAUTION = 2.0  # neighbouring tiles err alike, so cross-validation counts each degree of freedom this many times
+_TENSION = 1.0  # the penalty on slope beside that on bending, across half the scan
+_EVEN = 0.06  # of its level: one material varies less than this from tile to tile, shading apart
+_WEIGHTS = np.logspace(4, -8, 73)  # of the penalty, relative to the evidence for the best-known term
+
+
+class Basis:
+    """Polynomials without a constant, at the middle of each tile of nodes, mixed so that their penalty is Σ a²."""
+
+    def __init__(self, nodes: Nodes, degree: int) -> None:
+        lengths = np.array([n * gap if n > 1 else 0 for n, gap in zip(nodes.shape, nodes.gaps, strict=True)])
+        side = (np.prod(lengths[lengths > 0]) / _TILES) ** (1 / max(int(np.count_nonzero(lengths)), 1))
+        self.shape = tuple(np.clip(np.rint(lengths / side), 1, nodes.shape).astype(int).tolist())
+        along = [np.arange(n) * tiles // n for n, tiles in zip(nodes.shape, self.shape, strict=True)]
+        self.tile_of = np.ravel_multi_index(np.ix_(*along), self.shape).ravel()  # for each node
+        middles = [
+            (2 * np.arange(tiles) + 1) * n // (2 * tiles) for n, tiles in zip(nodes.shape, self.shape, strict=True)
+        ]
+        self.middles = np.ravel_multi_index(np.ix_(*middles), nodes.shape).ravel()
+        powers = np.indices((degree + 1,) * 3).reshape(3, -1)
+        powers = powers[:, np.argsort(powers.sum(axis=0), kind="stable")]  # mixing adds only earlier terms to each
+        powers = powers[:, (powers.sum(axis=0) <= degree) & (np.array(self.shape)[:, None] > powers).all(axis=0)][:, 1:]
+        self._terms, self.degrees = tuple(powers), powers.sum(axis=0)
+        self._axes = [legendre.legvander(np.linspace(-1, 1, n), degree) for n in nodes.shape]
+        rarity = np.maximum(self.degrees / 2, 1)  # shading is mostly a slope and a bowl
+        self._mixing = np.linalg.inv(np.linalg.cholesky(self._penalty(degree, lengths) * np.outer(rarity, rarity))).T
+        z, y, x = (axis[at][:, term] for axis, at, term in zip(self._axes, middles, self._terms, strict=True))
+        self.at_tiles = (z[:, None, None] * y[:, None] * x).reshape(len(self.middles), -1) @ self._mixing
+
+    def _penalty(self, degree: int, lengths: np.ndarray) -> np.ndarray:
+        """∫ |∇∇u|² + tension |∇u|² for each two terms, with the longest side running from −1 to 1."""
+        places, weights = legendre.leggauss(degree + 1)
+        grams = []  # by axis and derivative
+        for length, term in zip(lengths, self._terms, strict=True):
+            rate = lengths.max() / length if length else 0
+            derived = (legendre.legval(places, legendre.legder(np.eye(degree + 1), n, rate)) for n in range(3))
+            grams.append([(each * weights @ each.T)[np.ix_(term, term)] for each in derived])
+        orders = [order for order in np.ndindex(3, 3, 3) if sum(order) in (1, 2)]
+        factors = [_TENSION if sum(order) == 1 else 3 - max(order) for order in orders]
+        return np.sum(
+            [f * grams[0][z] * grams[1][y] * grams[2][x] for f, (z, y, x) in zip(factors, orders, strict=True)], axis=0
+        )
+
+    def on_nodes(self, coefficients: np.ndarray) -> np.ndarray:
+        cube = np.zeros((self._axes[0].shape[1],) * 3)
+        cube[self._terms] = self._mixing @ coefficients
+        return separable(cube, self._axes).astype(np.float32)
+
+
+basis_on = lru_cache(maxsize=4)(Basis)
+
+
+def ridge(normal: np.ndarray, pull: np.ndarray, squares: float, rows: float, signal: float) -> np.ndarray:
+    """Ridge regression, averaged over its weights by generalised cross-validation (Golub, Heath and Wahba 1979).
+
+    `squares` is the weighted sum of the squared targets, and `signal` that of the levels whose errors they are.
+    """
+    strengths, directions = np.linalg.eigh(normal)
+    if not len(pull) or strengths[-1] <= 0 or squares <= 0:
+        return np.zeros_like(pull)
+    strengths, along = strengths.clip(0), pull @ directions
+    inverses = 1 / (strengths + strengths[-1] * _WEIGHTS[:, None])
+    kept = strengths * inverses
+    residuals = np.maximum(squares - ((2 - kept) * inverses) @ along**2, 1e-9 * squares)
+    spare = np.maximum(1 - _CAUTION * kept.sum(axis=1) / rows, 1e-9)
+    scores = np.log(residuals / spare**2) * rows / (2 * _CAUTION)
+    # No weight is under that of a unit prior on each term. A class that stays uneven is several materials, each in its
+    # own place, and the field would only absorb them.
+    least = residuals * _CAUTION / rows * (1 + np.square(residuals / signal / _EVEN**2))
+    scores[1:][(strengths[-1] * _WEIGHTS < least)[1:]] = np.inf
+    votes = np.exp(scores.min() - scores)
+    return directions @ (votes @ inverses / votes.sum() * along)
 
 
 def fit_trend(
-    weights: np.ndarray, misfits: np.ndarray, response: np.ndarray, degree: int, scatter: float, free_means: bool
+    basis: Basis, weights: np.ndarray, targets: np.ndarray, response: np.ndarray, free: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The polynomial f and the shifts dₖ of the means that minimise Σ weights (misfits − responseₖ f − dₖ)².
+    """The polynomial u and the shifts dₖ of the means that minimise Σ weights (targets − responseₖ u − dₖ)².
 
-    `weights` and `misfits` are components × node grid. `scatter` is the variance of a misfit at unit weight; terms
-    that it would drown stay near zero. Solved in turn, f and d would creep wherever a class keeps to one place.
+    `weights` and `targets` are components × tiles. Solved in turn, u and d would creep wherever a class keeps to one
+    place. Unless the means are `free`, they shift only together, as a constant in u would move them.
     """
-    bases, products, terms, normal_terms = _polynomials(weights.shape[1:], degree)
-    size, moments = degree + 1, [basis.T for basis in bases]
-    weight = np.einsum("k,kzyx->zyx", response**2, weights, dtype=float)
-    normal = separable(weight, products).reshape((size,) * 6)[normal_terms]
-    expected = _TERM_SIZE * _TERM_DECAY ** (np.sum(terms, axis=0) - 1.0)
-    normal += np.diag(scatter / expected**2 + 1e-9 * normal[0, 0] + 1e-30)
-    # The first term is the constant, so its moments are plain sums.
-    held, pulled = (separable(each, moments)[(..., *terms)] for each in (weights, weights * misfits))
-    freedom = free_means / (held[:, 0] + 1e-30)
-    coupling = response[:, None] * held
-    normal -= coupling.T @ (freedom[:, None] * coupling)
-    solution = np.linalg.solve(normal, response @ pulled - coupling.T @ (freedom * pulled[:, 0]))
-    coefficients = np.zeros((size,) * 3)
-    coefficients[terms] = solution
-    shifts = freedom * (pulled[:, 0] - coupling @ solution)
-    return separable(coefficients, bases).astype(np.float32), shifts.astype(np.float32)
-
-
-def local_shading(pull: np.ndarray, weight: np.ndarray, nodes: Nodes, width: float, exact: bool) -> np.ndarray:
-    """(pull ∗ K) / (weight ∗ K): equation 30 if `exact`, and otherwise held back where the evidence is thin."""
-    pulled, nearby = separable(np.array([pull, weight]), kernel_matrices(nodes, width))
-    return pulled / (nearby + (1e-6 if exact else 0.02) * nearby.max() + 1e-30)
-
-
-def tamed(shading: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """A polynomial runs wild where nothing holds it, so it is kept near the range that it has on the evidence."""
-    held = shading[weight > 0.05 * np.mean(weight**2) / max(weight.mean(), 1e-30)]
-    if not held.size:
-        return shading
-    margin = 0.15 * np.ptp(held)
-    return np.clip(shading, held.min() - margin, held.max() + margin)
-
-
-@lru_cache(maxsize=16)
-def _polynomials(shape: tuple[int, ...], degree: int) -> tuple[list, list, tuple, tuple]:
-    """Orthonormal Legendre bases and their products along each axis, and the terms of total degree at most `degree`."""
-    powers = np.arange(degree + 1)
-    bases = [legendre.legvander(np.linspace(-1, 1, n), degree) * np.sqrt(2 * powers + 1) * (powers < n) for n in shape]
-    products = [np.einsum("na,nb->abn", basis, basis).reshape(-1, len(basis)) for basis in bases]
-    terms = np.nonzero(np.indices((degree + 1,) * 3).sum(axis=0) <= degree)
-    return bases, products, terms, tuple(index for term in terms for index in (term[:, None], term))
+    seen = np.flatnonzero(weights.any(axis=0))
+    design, weights, targets = basis.at_tiles[seen], weights[:, seen], targets[:, seen]
+    normal = design.T * (response**2 @ weights) @ design
+    pull, squares = response @ (weights * targets) @ design, float(np.sum(weights * targets**2))
+    moves = np.eye(len(response)) if free else response[None]
+    holds, pulls = moves**2 @ weights.sum(axis=1) + 1e-30, moves @ (weights * targets).sum(axis=1)
+    coupling = moves @ (response[:, None] * weights) @ design
+    says = (response[:, None] ** 2 * weights).ravel()
+    coefficients = ridge(
+        normal - coupling.T / holds @ coupling,
+        pull - pulls / holds @ coupling,
+        squares - float(pulls / holds @ pulls),
+        says.sum() ** 2 / (says @ says + 1e-300) + 1,  # Kish's effective number
+        says.sum(),
+    )
+    return basis.on_nodes(coefficients), (pulls - coupling @ coefficients) / holds @ moves

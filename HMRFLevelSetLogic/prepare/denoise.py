@@ -15,22 +15,25 @@ _NEGLIGIBLE = 0.025  # of the contrast: such noise moves a boundary by hundredth
 _CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
 
 
-def denoise(values: np.ndarray, lattice: Lattice, noise: float, contrast: float) -> np.ndarray:
-    """`values` is channels × voxels. The smaller the `contrast` between classes, the harder it smooths."""
+def denoise(values: np.ndarray, lattice: Lattice, noise: float, ratios: np.ndarray, contrast: float) -> np.ndarray:
+    """`values` is channels × voxels, and `ratios` the local noise over `noise`.
+
+    The smaller the `contrast` between classes, the harder it smooths.
+    """
     ratio = min(noise / contrast, 2.0)
     if ratio < _NEGLIGIBLE:
         return values
     # Thick slices and pictures offer fewer neighbours, and so need more smoothing along the axes that remain.
     reach = sum(1 / spacing**2 for spacing in lattice.spacing)
     guide = lattice.blur(values.copy(), lattice.isotropic(_GUIDE * ratio**0.7 * 3 / reach))
-    width = _LIKENESS * noise * math.sqrt(len(values))
+    widths = ratios * np.float32(_LIKENESS * noise * math.sqrt(len(values)))
     for _ in range(min(math.ceil((ratio / 0.45) ** (4 / reach)), 4)):
-        values = guide = _average_alike(values, guide, lattice, width)
+        values = guide = _average_alike(values, guide, lattice, widths**-2)
     return values
 
 
-def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, width: float) -> np.ndarray:
-    guide = guide * np.float32(1 / width)
+def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, sharpness: np.ndarray) -> np.ndarray:
+    guide = guide.copy()
     guide[0] += ~lattice.usable * np.float32(1e9)  # like nothing that is usable
     pairs = []
     for offset in itertools.product((-1, 0, 1), repeat=len(lattice.axes)):
@@ -46,6 +49,7 @@ def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, widt
             weight, *others = np.square(difference, out=difference)
             for other in others:
                 weight += other
+            weight *= sharpness[here]
             np.clip(np.subtract(1, weight, out=weight), 0, 1, out=weight)
             weight *= weight
             if nearness < 1:

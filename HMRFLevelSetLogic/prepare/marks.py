@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.blocks import Runner, split
+from ..voxels.blocks import Runner, scattered, split
 from ..voxels.grid import Region, Voxels
 from .scan import Scan
 from .survey import Survey
@@ -22,8 +22,9 @@ class Marks(NamedTuple):
     values: np.ndarray  # channels × points
     weights: np.ndarray  # how many voxels each point stands for
 
-    def average(self, values: np.ndarray) -> np.ndarray:
-        return np.average(values, axis=1, weights=self.weights)
+    @property
+    def average(self) -> np.ndarray:
+        return np.average(self.values, axis=1, weights=self.weights)
 
 
 def read_marks(survey: Survey, volume: Voxels, name: str, runner: Runner, with_zero: bool) -> dict[int, Marks]:
@@ -57,7 +58,7 @@ def _marks_in(scan: Scan, volume: Voxels, name: str, region: Region, with_zero: 
     for value in np.flatnonzero(np.bincount(labels[usable])).tolist():
         if value or with_zero:
             every = np.flatnonzero(usable & (labels == value))
-            some = np.unravel_index(every[:: len(every) // _MOST_IN_A_BLOCK + 1], labels.shape)
+            some = np.unravel_index(every[scattered(len(every), _MOST_IN_A_BLOCK)], labels.shape)
             voxels = np.array(some) + [[part.start] for part in region]
             found[value] = Marks(
                 voxels, values[:, some[0], some[1], some[2]], np.full(len(some[0]), len(every) / len(some[0]))

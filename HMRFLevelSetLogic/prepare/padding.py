@@ -1,39 +1,116 @@
-"""The value that a CT scanner writes outside its field of view."""
+"""The constants that a scanner, a registration or a crop writes outside the field of view."""
 
 from __future__ import annotations
 
-import itertools
+from dataclasses import dataclass
 
 import numpy as np
 
-from .sample import Patches
+from ..voxels.blocks import Block, scattered, whole, widened
+from ..voxels.grid import Region, Voxels
+from ..voxels.lattice import spread
+from .patches import Patches
+from .scan import marked
+
+_BELOW_ANY_AIR = -1030  # Hounsfield units
+_LEAST_SHARE = 0.001  # of the scan; a value that is rarer moves no class
+_ABRUPT = 0.8  # of the step, taken at once. A scanner's blur leaves at most about half
+_FILLED = 0.6  # of its box, by a field of view: a cylinder fills 0.79, and a ball or a brain 0.52
+_RIM = 2  # voxels over which interpolation blends the padding with the scan
+_HULL_POINTS = 3000
 
 
-def find_padding(patches: Patches) -> float | None:
-    """One constant, at an end of the range and apart from the rest.
+@dataclass(frozen=True)
+class Unpadded:
+    """The mask of what is not padding."""
 
-    It is below any air in Hounsfield units, or fills the corners round the field of view. Any other constant
-    background is a class.
-    """
-    voxels, centres = patches.channels[0], patches.centres[0]
-    for value, outwards in ((centres.min(), -1), (centres.max(), 1)):
-        padded = voxels == value
-        if padded.all(axis=0).mean() < 0.001 or not len(rest := np.flatnonzero(~padded.any(axis=0))):
-            continue
-        low, high = np.quantile(centres[rest].astype(float), (0.02, 0.98))
-        gap = (float(value) - high if outwards > 0 else low - float(value)) / (high - low + 1e-30)
-        noisy = np.mean(voxels[0, rest] != centres[rest]) > 0.5
-        below_any_air = value < -1030 and gap > 0.05 and (noisy or -1100 < low < -900)
-        if below_any_air or gap > 0.2 and noisy and _outside_a_cylinder(centres == value, patches.usable):
-            return float(value)
-    return None
+    scan: Voxels
+    mask: Voxels | None  # the user's
+    values: tuple[float, ...]
+    low: float  # the range of the rest
+    high: float
+    dtype: np.dtype = np.dtype(bool)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.scan.shape
+
+    @property
+    def certain(self) -> bool:
+        """Otherwise it may be a background that was masked away, and be wanted as a class."""
+        return min(self.values) < _BELOW_ANY_AIR
+
+    def __getitem__(self, region: Region, /) -> np.ndarray:
+        block = Block(region, widened(region, _RIM, whole(self.shape)))
+        voxels = self.scan[block.outer]
+        padded = np.zeros(voxels.shape, bool)
+        # In the volume's outermost voxels, padding may be too thin to be solid, or show only in its blend.
+        z, y, x = (
+            (n > 1) & ((at == 0) | (at == n - 1)) for at, n in zip(np.ogrid[block.outer], self.shape, strict=True)
+        )
+        for value in self.values:
+            same = voxels == value
+            if self.low <= value <= self.high:  # a tissue has this value too, but not in solid patches
+                same &= spread(~spread(~same, 1), 1) | z | y | x
+            padded |= same
+        beyond = (
+            voxels < self.low
+            if min(self.values) < self.low
+            else voxels > (self.high if max(self.values) > self.high else np.inf)
+        )
+        if (beyond & ~padded).any():
+            padded |= beyond & spread(padded | z | y | x, _RIM)
+        return ~padded[block.inner] if self.mask is None else ~padded[block.inner] & marked(self.mask[region])
 
 
-def _outside_a_cylinder(chosen: np.ndarray, usable: np.ndarray) -> bool:
-    """Whether the chosen nodes are the corners that a round field of view leaves."""
-    along = [(2 * at + 1) / n - 1 for at, n in zip(np.nonzero(usable), usable.shape, strict=True)]
-    for a, b in itertools.combinations(along, 2):
-        corners, middle = np.hypot(a, b) > 1.15, np.hypot(a, b) < 0.85
-        if corners.any() and middle.any() and chosen[corners].mean() > 0.98 and chosen[middle].mean() < 0.01:
-            return True
-    return False
+def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadded | None:
+    """A constant is padding if it is below any air in a CT, or begins abruptly at the outline of a field of view."""
+    voxels, centres = patches.channels[0][:, : patches.even], patches.centres[0]
+    repeated = np.count_nonzero(voxels == centres, axis=0)
+    values, counts = np.unique(centres[repeated > 2 * len(voxels) // 3], return_counts=True)
+    values = values[counts > max(_LEAST_SHARE * len(centres), len(voxels))]
+    varied = ~np.isin(centres, values)
+    if not len(values) or not varied.any():
+        return None
+    inside = patches.voxels[np.isfinite(patches.nodes.spacing), : patches.even]
+    found = []
+    for value in values.tolist():
+        own = centres == value
+        clear = ~(voxels == value).any(axis=0) & (centres > min(value, _BELOW_ANY_AIR))
+        in_air = clear.any() and np.quantile(centres[clear].astype(float), 0.02) > -1100 and value < centres[clear].min()
+        if (
+            value < _BELOW_ANY_AIR
+            and (in_air or not clear.any())
+            or (
+                _abrupt(voxels[:, ~own], value)
+                and _frames(inside[:, varied], inside[:, own & (repeated > len(voxels) // 3)])
+            )
+        ):
+            found.append(value)
+    if not found or not (clear := ~np.isin(voxels, found).any(axis=0)).any():
+        return None
+    low, high = np.quantile(centres[clear].astype(float), (_LEAST_SHARE, 1 - _LEAST_SHARE))
+    margin = (high - low) / 20
+    return Unpadded(scan, mask, tuple(found), low - margin, high + margin)
+
+
+def _abrupt(patches: np.ndarray, value: float) -> bool:
+    """Whether the voxels that touch the constant are as far from it as the next ones in."""
+    side, point = np.nonzero((patches == value) & (patches[::-1] != value))
+    first, next_in = (
+        np.abs(each.astype(float) - value) for each in (patches[len(patches) // 2, point], patches[::-1][side, point])
+    )
+    return len(point) > 0 and np.median(first / next_in) > _ABRUPT
+
+
+def _frames(rest: np.ndarray, constant: np.ndarray) -> bool:
+    """Whether the rest is convex and nearly fills its box, with the constant outside. Both are axes × points."""
+    from scipy.spatial import ConvexHull, QhullError
+
+    try:
+        hull = ConvexHull(rest.T)
+    except (QhullError, ValueError):  # the points lie in one plane or line
+        return False
+    some = constant[:, scattered(constant.shape[1], _HULL_POINTS)]
+    within = (hull.equations[:, :-1] @ some + hull.equations[:, -1:]).max(axis=0) < -_RIM
+    return bool(hull.volume > _FILLED * np.prod(np.ptp(rest, axis=1), dtype=float) and within.mean() < 0.01)

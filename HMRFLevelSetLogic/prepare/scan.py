@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..voxels.grid import Grid, Region, Voxels
 
 MAX_CHANNELS = 8
+_FURTHEST = 1000  # working ranges from zero. Float32 still resolves the bulk beside such a value
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,9 @@ class Scan:
     seeds: Voxels | None = None
     priors: tuple[Voxels, ...] = ()
     start: Voxels | None = None
-    padding: float | None = None
     shift: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    tissue_spread: float = 0.0  # as in `Guidance`
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -42,8 +43,6 @@ class Scan:
         for values in channels:
             if values.dtype.kind == "f":
                 usable &= np.isfinite(values)
-        if self.padding is not None:
-            usable &= channels[0] != self.padding
         return channels, usable
 
     def normalised(self, channels: Sequence[np.ndarray]) -> np.ndarray:
@@ -55,7 +54,7 @@ class Scan:
                 np.divide(np.subtract(values, shift, dtype=precise), precise(scale), out=out, casting="same_kind")
                 if values.dtype.kind == "f":
                     out[np.isnan(out)] = 0
-        return np.clip(result, -2, 3, out=result)
+        return np.clip(result, -_FURTHEST, _FURTHEST, out=result)
 
     def read(self, region: Region) -> tuple[np.ndarray, np.ndarray]:
         channels, usable = self.read_raw(region)

@@ -1,156 +1,106 @@
-"""The first look at a scan: where its usable voxels are, its padding, its working range and its sample."""
+"""The first look at a scan: its usable voxels, padding and impulses, its working range, its sample and its edges."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.blocks import Block, Runner, extent, split, whole, widened
+from ..voxels.blocks import Runner, extent, split, whole
 from ..voxels.grid import Region
-from ..voxels.lattice import Lattice
+from .edges import Edges, find_edges
+from .impulses import despiked
+from .nodes import Nodes
 from .noise import rough_noise
 from .padding import find_padding
-from .sample import Nodes, Patches, Sample, read_patches
+from .patches import Patches, even_patches, with_tails
+from .sample import Sample
 from .scan import Scan, marked
 
-_SLAB_VOXELS = 4_000_000
 Range = tuple[float, float]
+_OUTLYING = 0.02  # the share at each end of the intensities that may lie anywhere
+_SPARSEST = 4  # times as many cells as points, in a mask that fills little of its box
+_FEWEST_POINTS, _MOST_CELLS = 1000, 20_000_000
+_SCALING = (0.5, 10)  # of a further channel, to give it the first one's noise
+_LEAST_NOISE = 0.01  # of the range, for that purpose
 
 
 @dataclass(frozen=True)
 class Survey:
-    scan: Scan  # with its padding and working range
+    scan: Scan  # without padding and impulses, and with its working range
     box: Region  # round the usable voxels
     sample: Sample
-    patches: Patches
-    focused: bool = False  # the sample covers a small object, not the whole box
-
-    @classmethod
-    def of(cls, scan: Scan, box: Region, patches: Patches, ranges: Sequence[Range]) -> Survey:
-        """The first channel's range becomes 0 to 1. The others are scaled to the same noise, as far as is sensible."""
-        scale = tuple(high - low or abs(high) or 1.0 for low, high in ranges)
-        scan = replace(scan, shift=tuple(low for low, _ in ranges), scale=scale)
-        sample = patches.summarised(scan)
-        if len(ranges) > 1:
-            noise = np.maximum(rough_noise(sample), 0.01)
-            scan = replace(scan, scale=tuple((scale * np.clip(noise / noise[0], 0.5, 10)).tolist()))
-            sample = patches.summarised(scan)
-        return cls(scan, box, sample, patches)
-
-    @cached_property
-    def noise(self) -> float:
-        return float(rough_noise(self.sample).mean())
-
-    @property
-    def featureless(self) -> bool:
-        """Nearly all of the sample is one level and its noise."""
-        low, high = np.quantile(self.sample.mean[:, :: len(self.sample) // 20_000 + 1], (0.02, 0.98), axis=1)
-        return bool(np.all(high - low <= 2.5 * self.noise))
-
-    def with_outliers(self) -> Survey | None:
-        """The survey with a range that takes in solid objects far outside the present one, if there are any."""
-        far = np.flatnonzero(np.any(np.abs(self.sample.centre - 0.5) > 1, axis=0))
-        ranges, widened_any = [], False
-        for patches, low, span in zip(self.patches.channels, self.scan.shift, self.scan.scale, strict=True):
-            medians = np.median(patches[:, far].astype(float), axis=0) if len(far) else np.zeros(0)
-            below, above = medians[medians < low - span / 2], medians[medians > low + 1.5 * span]
-            ranges.append((_reach(below, 0.1, low), _reach(above, 0.9, low + span)))
-            widened_any |= len(below) + len(above) > 0
-        return Survey.of(self.scan, self.box, self.patches, ranges) if widened_any else None
-
-    def on_small_object(self, runner: Runner, most: int) -> Survey | None:
-        """Searches an otherwise empty volume, and samples the surroundings of what stands out."""
-        level = np.median(self.sample.mean, axis=1)[:, None]
-        limit = max(12 * float(np.median(np.abs(self.sample.mean - level))), 1e-9)
-        tasks = [(self.scan, block, level, limit) for block in split(self.box)]
-        found = [each for each in runner.map(_standing_out, tasks) if each]
-        if not found:
-            return None
-        region = _joined([box for box, _ in found])
-        if sum(count for _, count in found) < 0.002 * math.prod(extent(region)):
-            region = max(found, key=lambda each: each[1])[0]
-        region = widened(region, 4 + min(extent(region)) // 4, self.box)
-        patches = read_patches(self.scan, Nodes.spread(region, self.scan.spacing, most))
-        if not len(patches.complete):
-            return None
-        ranges = [_working_range(centres, tail=min(0.001, 10 / len(centres))) for centres in patches.centres]
-        return replace(Survey.of(self.scan, self.box, patches, ranges), focused=region != self.box)
+    edges: Edges
 
 
-def survey(scan: Scan, runner: Runner, most: int, fixed_range: Range | None = None) -> Survey:
-    """Samples at most about `most` usable nodes."""
+def survey(scan: Scan, runner: Runner, most: int, fixed_range: Range | None = None, padded: bool = True) -> Survey:
+    """Samples about `most` voxels. `padded` looks for padding.
+
+    The first channel's range becomes 0 to 1. The others are scaled to the same noise, as far as is sensible.
+    """
+    box, patches = _evenly(scan, runner, most)
+    if padded and (unpadded := find_padding(patches, scan.channels[0], scan.mask)):
+        box, patches = _evenly(scan := replace(scan, mask=unpadded), runner, most)
+    patches = with_tails(patches, scan, box, runner)
+    channels = tuple(despiked(each, patches, channel) for channel, each in enumerate(scan.channels))
+    if any(new is not old for new, old in zip(channels, scan.channels, strict=True)):
+        box, patches = _evenly(scan := replace(scan, channels=channels), runner, most)
+        patches = with_tails(patches, scan, box, runner)
+    if not any(each.min() < each.max() for each in patches.channels):
+        raise InputError("the image is constant: every usable voxel has the same value")
+    ranges = list(map(_working_range, patches.centres, patches.channels))
+    ranges[0] = fixed_range or ranges[0]
+    scale = tuple(high - low or abs(high) or 1.0 for low, high in ranges)
+    sample = Sample.of(patches, scan := replace(scan, shift=tuple(low for low, _ in ranges), scale=scale))
+    if len(ranges) > 1:
+        noise = np.maximum(rough_noise(sample), _LEAST_NOISE)
+        scan = replace(scan, scale=tuple((scale * np.clip(noise / noise[0], *_SCALING)).tolist()))
+        sample = Sample.of(patches, scan)
+    return Survey(scan, box, sample, find_edges(scan, box, sample, runner))
+
+
+def _evenly(scan: Scan, runner: Runner, most: int) -> tuple[Region, Patches]:
     box, usable = whole(scan.grid.shape), math.prod(scan.grid.shape)
     if scan.mask is not None or any(channel.dtype.kind == "f" for channel in scan.channels):
         box, usable = _usable_box(scan, runner)
-    patches = _read_enough(scan, box, usable, most)
-    if (padding := find_padding(patches)) is not None:
-        scan = replace(scan, padding=padding)
-        patches = patches.kept(patches.centres[0] != padding, padding)
-    ranges = [_working_range(centres) for centres in patches.centres]
-    return Survey.of(scan, box, patches, [fixed_range or ranges[0], *ranges[1:]])
-
-
-def _read_enough(scan: Scan, box: Region, usable: int, most: int) -> Patches:
-    volume = math.prod(extent(box))
-    patches = read_patches(scan, Nodes.spread(box, scan.spacing, most * min(volume / usable, 4)))
-    if len(patches.complete) < min(usable, 1000):  # a thin mask can lie between the nodes
-        patches = read_patches(scan, Nodes.spread(box, scan.spacing, 20_000_000))
-    if not len(patches.complete):
+    cells = most * min(math.prod(extent(box)) / usable, _SPARSEST)
+    patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, cells), runner)
+    if not patches or patches.even < min(usable, _FEWEST_POINTS, most // _SPARSEST):  # a thin mask in a large box
+        patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, _MOST_CELLS), runner)
+    if not patches:
         raise InputError("the usable voxels are too few and too scattered to sample; check the mask, or crop the scan")
-    return patches
+    return box, patches
 
 
 def _usable_box(scan: Scan, runner: Runner) -> tuple[Region, int]:
-    depth, *plane = scan.grid.shape
-    thickness = max(1, _SLAB_VOXELS // math.prod(plane))
-    slabs = [(slice(z, min(z + thickness, depth)), *whole(plane)) for z in range(0, depth, thickness)]
-    if found := [each for each in runner.map(_usable_in, [(scan, slab) for slab in slabs]) if each]:
-        return _joined([box for box, _ in found]), sum(count for _, count in found)
-    if scan.mask is not None and not any(marked(scan.mask[slab]).any() for slab in slabs):
+    """The box round the usable voxels, and their number."""
+    regions = [block.core for block in split(whole(scan.grid.shape))]
+    if found := [each for each in runner.map(_usable_in, [(scan, region) for region in regions]) if each]:
+        boxes, counts = zip(*found, strict=True)
+        axes = zip(*boxes, strict=True)
+        return tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in axes), sum(counts)
+    if scan.mask is not None and not any(marked(scan.mask[region]).any() for region in regions):
         raise InputError("the mask is empty: no voxel of it is set")
     raise InputError("no voxel can be segmented: all are NaN or infinite")
 
 
 def _usable_in(scan: Scan, region: Region) -> tuple[Region, int] | None:
-    return _bounds(scan.read_raw(region)[1], region)
-
-
-def _standing_out(scan: Scan, block: Block, level: np.ndarray, limit: float) -> tuple[Region, int] | None:
-    values, usable = scan.read(block.outer)
-    lattice = Lattice(usable, scan.spacing)
-    smooth = lattice.blur(lattice.flatten(values) - level, [2 / 3] * len(lattice.axes), stride=2 / 3)
-    return _bounds(lattice.unflatten((np.abs(smooth).max(axis=0) > limit) & lattice.usable)[block.inner], block.core)
-
-
-def _bounds(chosen: np.ndarray, region: Region) -> tuple[Region, int] | None:
-    """The box round the chosen voxels of a region, and their number."""
-    if not (count := int(np.count_nonzero(chosen))):
+    usable = scan.read_raw(region)[1]
+    if not (count := int(np.count_nonzero(usable))):
         return None
-    plane = np.asarray(chosen.any(axis=0))
-    spans = map(np.flatnonzero, (chosen.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
-    return tuple(
-        slice(p.start + int(s[0]), p.start + int(s[-1]) + 1) for p, s in zip(region, spans, strict=True)
-    ), count
+    plane = np.asarray(usable.any(axis=0))
+    spans = map(np.flatnonzero, (usable.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    box = tuple(slice(p.start + int(s[0]), p.start + int(s[-1]) + 1) for p, s in zip(region, spans, strict=True))
+    return box, count
 
 
-def _joined(boxes: list[Region]) -> Region:
-    return tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in zip(*boxes, strict=True))
-
-
-def _reach(values: np.ndarray, quantile: float, otherwise: float) -> float:
-    return float(np.quantile(values, quantile)) if len(values) else otherwise
-
-
-def _working_range(centres: np.ndarray, tail: float = 0.02) -> Range:
+def _working_range(centres: np.ndarray, patches: np.ndarray) -> Range:
     """The range of the bulk: what lies further from the central values than they span is left out."""
     values = np.sort(centres.astype(float))
-    low, high = values[[int(tail * len(values)), -1 - int(tail * len(values))]]
-    if high > low:
-        values = values[slice(*np.searchsorted(values, (2 * low - high, 2 * high - low)))]
-    low, high = values[[len(values) // 2000, -1 - len(values) // 2000]]
-    return float(low), float(high)
+    low, high = values[[int(_OUTLYING * len(values)), -1 - int(_OUTLYING * len(values))]]
+    if high == low:
+        return float(patches.min()), float(patches.max())
+    values = values[slice(*np.searchsorted(values, (2 * low - high, 2 * high - low)))]
+    return float(values[len(values) // 2000]), float(values[-1 - len(values) // 2000])

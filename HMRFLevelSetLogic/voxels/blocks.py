@@ -61,6 +61,14 @@ def split(box: Region, parts: int = 1) -> list[Block]:
     return [Block(core, widened(core, HALO, box)) for core in itertools.product(*cuts)]
 
 
+def by_block(blocks: Sequence[Block], voxels: np.ndarray) -> list[np.ndarray]:
+    """For each block of one `split`, which of the voxels (z, y, x × points) lie in its core."""
+    starts = [sorted({block.core[axis].start for block in blocks}) for axis in range(3)]
+    places = [np.searchsorted(cuts, at, "right") - 1 for cuts, at in zip(starts, voxels, strict=True)]
+    owners = np.ravel_multi_index(places, tuple(map(len, starts)))
+    return np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=len(blocks)))[:-1])
+
+
 def scattered(count: int, most: int) -> np.ndarray:
     """At most this many of the indices below `count`, evenly spread but in step with no row or period."""
     if count <= most:

@@ -33,10 +33,9 @@ class Lattice:
         framed[self._inner] = values
         return framed.reshape(*values.shape[:-3], -1)
 
-    def flat_indices(self, region: Sequence[slice]) -> np.ndarray:
-        """Of the voxels that these slices choose, in order."""
-        z, y, x = (np.arange(at.start, at.stop, at.step) + (axis in self.axes) for axis, at in enumerate(region))
-        return ((z[:, None, None] * self.shape[1] + y[:, None]) * self.shape[2] + x).ravel()
+    def flat_indices(self, voxels: Iterable[np.ndarray]) -> np.ndarray:
+        """Of voxels that are given as z, y and x indices."""
+        return np.ravel_multi_index([at + (axis in self.axes) for axis, at in enumerate(voxels)], self.shape)
 
     def blur(self, values: np.ndarray, variances: Iterable[float], stride: float = 0.5) -> np.ndarray:
         """Gaussian blur in place, as steps of diffusion. `variances` are in squared voxels along each of `axes`.
@@ -115,6 +114,17 @@ def _within_frame(spacing: Sequence[float]) -> tuple:
 def unflatten(flat: np.ndarray, shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
     """A 3D view, without the frame, of a flat block of this shape. Leading axes are kept."""
     return flat.reshape(*flat.shape[:-1], *_framed_shape(shape, spacing))[_within_frame(spacing)]
+
+
+def spread(chosen: np.ndarray, radius: int) -> np.ndarray:
+    """A boolean volume, dilated by a cube."""
+    for axis in range(3):
+        source, chosen = np.moveaxis(chosen, axis, 0), chosen.copy()
+        result = np.moveaxis(chosen, axis, 0)
+        for shift in range(1, radius + 1):
+            result[shift:] |= source[:-shift]
+            result[:-shift] |= source[shift:]
+    return chosen
 
 
 def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:

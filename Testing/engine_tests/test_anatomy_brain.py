@@ -73,6 +73,8 @@ def test_lesions_are_drawn_and_counted(first):
     tissues = head_tissues(lesions=True)
     result = run(mri(tissues, first), channels=[mri(tissues, "flair", seed=1)] * (first == "t1"))
     assert dice(result.labels == 4, LABELS[tissues] == 4) > 0.85
+    assert result.figures["lesion_count"] == len(LESIONS)
+    assert result.figures["lesion_volume_ml"] == pytest.approx(np.sum(result.labels == 4) * STEP**3 / 1000)
 
 
 def test_seeds_name_the_tissues_and_the_atlas_still_finds_the_brain():

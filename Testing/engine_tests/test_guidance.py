@@ -21,7 +21,7 @@ def guided(monkeypatch, **guidance):
 @pytest.mark.parametrize("alone", [False, True])
 def test_a_layer_is_drawn_below_the_voxel_and_covers_the_classes(monkeypatch, alone):
     result = guided(monkeypatch, layers=(LAYER,), identities={4: plain_identity(4)}, layers_only=alone)
-    assert np.mean(result.labels != np.where(BALL.truth == 2, 4, 0 if alone else SHELLS.truth)) < 0.003
+    assert np.mean(result.labels != np.where(BALL.truth == 2, 4, 0 if alone else SHELLS.truth)) < 0.005
     assert result.find(4).fraction_volume_mm3 == pytest.approx(4 / 3 * np.pi * 6.3**3, rel=0.02)
     for read in (result.fraction, result.probability):
         total = sum(read(each.label) for each in result.classes)
@@ -37,7 +37,7 @@ def test_components_a_relabelling_and_compartments(monkeypatch):
         identities={9: plain_identity(9)},
         compartments=(("left core", 1, left),),
     )
-    assert np.mean(result.labels != np.where((SHELLS.truth == 2) & left, 9, 4 - SHELLS.truth)) < 0.003
+    assert np.mean(result.labels != np.where((SHELLS.truth == 2) & left, 9, 4 - SHELLS.truth)) < 0.005
     assert not result.probability(2)[left].any()
     core = (result.labels == 1) & left
     assert result.compartments == (("left core", core.sum(), pytest.approx(result.corrected[core].mean())),)

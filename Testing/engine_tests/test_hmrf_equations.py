@@ -11,7 +11,7 @@ from HMRFLevelSetLogic.hmrf import em
 from HMRFLevelSetLogic.hmrf.potts import MapLabeller, Potts, posteriors
 from HMRFLevelSetLogic.model.kmeans import Clustering
 from HMRFLevelSetLogic.model.mixture import cheapest
-from HMRFLevelSetLogic.model.update import Fitting, Model
+from HMRFLevelSetLogic.model.update import Model, UpdateRule
 from HMRFLevelSetLogic.voxels.lattice import Lattice
 
 MEANS, SDS, SPACING = [0.2, 0.5, 0.8], [0.1, 0.2, 0.15], (2.5, 1, 1)
@@ -78,8 +78,8 @@ def test_no_single_change_improves_the_map_labels():
 
 def test_one_em_iteration_is_equations_10_14_and_15():
     energies = []
-    settings = em.EmSettings(Fitting(0, 0, robust=False), False, 0.5, iterations=1, on_energy=energies.append)
-    fit = em.fit(Model(MIXTURE, None), sample_of(IMAGE, SPACING), settings)
+    settings = em.Em(UpdateRule(0, 0, robust=False), False, 0.5, iterations=1, on_energy=energies.append)
+    fit = settings.fit(Model(MIXTURE, None), sample_of(IMAGE, SPACING))
     labels = fit.labels.reshape(SHAPE)
     shares, values = bayes(labels), IMAGE.ravel()
     means = shares @ values / shares.sum(axis=1)

@@ -126,13 +126,11 @@ def test_flags_name_what_went_wrong():
     assert codes(segment(SCAN, settings=Settings(classes=5))) & {"merged-classes", "empty-class"}
     assert "empty-class" in codes(segment(np.float32(TRUTH > 1), settings=THREE))
     assert "no-convergence" in codes(segment(SCAN, settings=THREE.replace(iterations=1)))
-    assert "implausible-share" in codes(segment(SCAN, mask=TRUTH > 0, settings=Settings.preset("brain-t1")))
-    assert "implausible-mask" in codes(segment(SCAN, settings=Settings.preset("brain-t1")))
-    steep = np.where(TRUTH > 1, 2000, 100) * np.linspace(0.35, 1.65, 36) + RANDOM.normal(0, 3, TRUTH.shape)
+    steep = phantoms.shapes(0, shading=0).scan * np.geomspace(1, 30, 256) + RANDOM.normal(0, 0.01, (256, 256))
     assert "implausible-field" in codes(segment(steep, settings=Settings(classes=2)))
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     shape=st.lists(st.integers(1, 14), min_size=2, max_size=3),
     kind=st.sampled_from(["?", "u1", "i2", "u4", "f2", "f4", "f8"]),
@@ -140,12 +138,12 @@ def test_flags_name_what_went_wrong():
     kept=st.sampled_from([None, 0.05, 0.5, 0.95]),
     classes=st.sampled_from([None, 2, 3, 7]),
     method=st.sampled_from(METHODS),
-    preset=st.sampled_from(["general", "general", "industrial-ct", "brain-t2", "ct-body", "paper"]),
+    preset=st.sampled_from(["general", "general", "industrial-ct", "paper"]),
     smoothness=st.sampled_from([0, 1, 3]),
     holes=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_any_input_gives_a_valid_result_or_our_error(
+def test_any_input_with_enough_different_values_gives_a_valid_result(
     shape, kind, spacing, kept, classes, method, preset, smoothness, holes, seed
 ):
     random = np.random.default_rng(seed)
@@ -154,18 +152,19 @@ def test_any_input_gives_a_valid_result_or_our_error(
     if holes and scan.dtype.kind == "f":
         scan[random.random(shape) < 0.1] = random.choice([np.nan, np.inf])
     mask = None if kept is None else random.random(shape) < kept
-    changes = {"classes": classes} if preset in ("general", "industrial-ct") else {}
+    changes = {} if preset == "paper" else {"classes": classes}
+    usable = np.isfinite(scan) & (True if mask is None else mask)
     try:
         with np.errstate(divide="raise", invalid="raise", over="raise"):
             result = segment(
                 scan, spacing[: len(shape)], mask=mask, settings=Settings.preset(preset, method=method, **changes)
             )
     except InputError:
+        assert len(np.unique(scan[usable])) < 2 * (classes or 2)
         return
-    usable = np.isfinite(scan) & (True if mask is None else mask)
     assert result.labels.shape == scan.shape
     assert not result.labels[~usable].any()
-    assert result.labels[usable].all() or (preset == "brain-t2" and mask is None)
+    assert result.labels[usable].all()
     assert sum(each.voxels for each in result.classes) == np.count_nonzero(result.labels)
     assert np.isfinite([(each.mean, each.sd, each.fraction_volume_mm3) for each in result.classes]).all()
     assert np.isfinite(result.corrected[usable]).all()

@@ -15,7 +15,7 @@ from HMRFLevelSetLogic.levelset.evolution import Evolution, delta, delta_peak
 from HMRFLevelSetLogic.levelset.fuzzy import FuzzyClustering, median_filter, pooled
 from HMRFLevelSetLogic.levelset.geometry import SOFTEN, Geometry
 from HMRFLevelSetLogic.model.field import Field
-from HMRFLevelSetLogic.model.update import Evidence, Fitting, update
+from HMRFLevelSetLogic.model.update import Evidence, UpdateRule, update
 from HMRFLevelSetLogic.voxels.lattice import Lattice
 
 IMAGE, GAIN, PHI = random_values(0, 0.2, 0.8), random_values(1, 0.7, 1.3), random_values(2, -0.65, 0.65)
@@ -133,7 +133,7 @@ def test_constants_and_field_are_the_papers(power):
     values, b = IMAGE.ravel(), GAIN.ravel()
     model = block_of(IMAGE, MEANS, FIELD).problem.model
     evidence = Evidence(weights.astype(np.float32), values[None, None])
-    found = update(model, SAMPLE, evidence, Fitting(0, WIDTH, robust=False, clustering=True, exact=True))
+    found = update(model, SAMPLE, evidence, UpdateRule(0, WIDTH, robust=False, clustering=True, exact=True))
     c = weights @ (K @ b * values) / (weights @ (K @ b**2))
     field = K @ (values * (c @ weights)) / (K @ (c**2 @ weights))
     # The papers leave the scale between c and b open. Our b averages 1.
@@ -145,7 +145,7 @@ def test_an_additive_field_is_the_local_mean_of_the_residual():
     weights, values = np.float32([PHI <= 0, PHI > 0]).reshape(2, -1), IMAGE.ravel()
     model = block_of(IMAGE, MEANS, Field.flat(SAMPLE.nodes, 0, [1])).problem.model
     found = update(
-        model, SAMPLE, Evidence(weights, values[None, None]), Fitting(0, WIDTH, False, clustering=True, exact=True)
+        model, SAMPLE, Evidence(weights, values[None, None]), UpdateRule(0, WIDTH, False, clustering=True, exact=True)
     )
     field = K @ (values - (weights @ values / weights.sum(axis=1)) @ weights)
     np.testing.assert_allclose(found.field.values.ravel(), field - field.mean(), atol=1e-5)

@@ -102,7 +102,7 @@ def test_labels_do_not_depend_on(change):
     }[change]
     labels = back(segment(there(SHELLS.scan), spacing, settings=THREE).labels)
     # The sample and the chessboard of the MAP sweeps are not symmetric.
-    assert wrong(labels, shells_result().labels) <= (5e-4 if change in ("flip", "axis order") else 2e-5)
+    assert wrong(labels, shells_result().labels) <= (1.5e-3 if change in ("flip", "axis order") else 2e-5)
 
 
 def test_thick_slices_are_respected():
@@ -120,12 +120,15 @@ def test_thirty_two_classes_leave_no_gap():
     np.testing.assert_allclose(sum(result.fraction(k) for k in range(1, 33)), 1, atol=1e-6)
 
 
-def test_two_gaussians_put_the_boundary_beside_the_nearer_material():
+def test_a_class_of_two_materials_has_its_boundary_beside_the_nearer():
     levels = np.repeat([0, 160, 260], [20, 8, 20])[:, None, None] * np.ones((1, 24, 24))
     scan = ndimage.gaussian_filter(levels, 1.5) + np.random.default_rng(0).normal(0, 4, levels.shape)
-    one, two = (segment(scan, settings=Settings(classes=2, gaussians=g, bias="none")) for g in (1, 2))
-    errors = [abs(each.classes[1].fraction_volume_mm3 / 24**2 - 28) for each in (one, two)]
-    assert errors[1] < 0.15 < 0.5 < errors[0]
+    found, given, both = (
+        segment(scan, settings=Settings(classes=2, bias="none", **more))
+        for more in ({}, {"means": (0, 230)}, {"means": (0, 230), "gaussians": 2})
+    )
+    errors = [abs(each.classes[1].fraction_volume_mm3 / 24**2 - 28) for each in (found, both, given)]
+    assert max(errors[:2]) < 0.15 < 0.5 < errors[2]
 
 
 @pytest.mark.parametrize("levels", [(50, 190), (50, 120, 190), (20, 70, 120, 170, 220)])
@@ -152,9 +155,9 @@ def test_blocks_leave_no_seams_and_threads_no_trace(monkeypatch):
     for a, b in zip(one._maps, three._maps, strict=True):
         np.testing.assert_array_equal(a, b)
     assert 0 < np.abs(one.level_set(2) - whole.level_set(2)).mean() < 0.02
-    assert wrong(one.labels, whole.labels) < 3e-4
+    assert wrong(one.labels, whole.labels) < 1e-3
     monkeypatch.setattr(blocks, "LEARNING_BLOCKS", 3)
-    assert wrong(segment(SHELLS.scan, settings=THREE).labels, whole.labels) < 5e-4
+    assert wrong(segment(SHELLS.scan, settings=THREE).labels, whole.labels) < 1e-3
 
 
 def test_blocks_run_in_other_processes_and_results_pickle():

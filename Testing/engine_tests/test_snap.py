@@ -35,8 +35,8 @@ def test_a_spoilt_casting_loses_three_quarters_of_its_error(spoil):
 
 @pytest.mark.parametrize("radius", [10, 14])
 def test_an_edge_as_faint_as_the_noise_is_found_without_fraying(radius):
-    snapped = snap(noisy(5.0 * BALL), None, RADIUS < radius, 3)
-    assert error_left(snapped, RADIUS < radius, BALL) < 0.4
+    snapped = snap(noisy(5.0 * BALL), None, radius > RADIUS, 3)
+    assert error_left(snapped, radius > RADIUS, BALL) < 0.4
     assert faces(snapped) < 1.1 * faces(BALL)
 
 
@@ -52,7 +52,7 @@ def test_one_bump_on_a_right_outline_is_removed():
 
 @pytest.mark.parametrize("radius", [10, 14])
 def test_a_blurred_edge_is_met_half_way_up(radius):
-    snapped = snap(noisy(ndimage.gaussian_filter(100.0 * BALL, 1.2), 2), None, RADIUS < radius, 3)
+    snapped = snap(noisy(ndimage.gaussian_filter(100.0 * BALL, 1.2), 2), None, radius > RADIUS, 3)
     assert (snapped.sum() / BALL.sum()) ** (1 / 3) * 12 == pytest.approx(12, abs=0.3)
 
 

@@ -27,8 +27,9 @@ CROWDED = noisy(100 + 25 * LESION + 100 * LEFT + 170 * RIGHT)
 WANTED = 1 + LESION + 2 * (LEFT | RIGHT)
 
 
-def test_starting_means_find_a_faint_class():
-    assert wrong(segment(CROWDED, settings=Settings(classes=3)), WANTED) > 0.3
+def test_starting_means_choose_the_classes():
+    result = segment(CROWDED, settings=Settings(means=(100, 200, 270)))
+    assert wrong(result) < 0.02
     assert wrong(segment(CROWDED, settings=Settings(means=(100, 125, 230))), WANTED) < 0.02
 
 
@@ -58,7 +59,7 @@ def test_priors_part_two_classes_of_one_intensity():
 
 @pytest.mark.parametrize("method", ["two-stage", "fuzzy"])
 def test_a_second_channel_parts_what_the_first_cannot(method):
-    t1, t2 = noisy(50 + 60 * LEFT + 62 * RIGHT), 1000 * noisy(80 + 70 * RIGHT, seed=1)
+    t1, t2 = noisy(50 + 60 * LEFT + 60.5 * RIGHT), 1000 * noisy(80 + 70 * RIGHT, seed=1)
     three = Settings(classes=3, method=method)
     assert wrong(segment(t1, settings=three)) > 0.3
     assert wrong(segment(t1, channels=[t2], settings=three)) < (0.02 if method == "two-stage" else 0.08)

@@ -9,9 +9,11 @@ from HMRFLevelSetLogic.engine.weights import chosen_method, make_recipe
 from HMRFLevelSetLogic.model.mixture import Mixture
 from HMRFLevelSetLogic.model.problem import BlockData, Problem
 from HMRFLevelSetLogic.model.update import Model
-from HMRFLevelSetLogic.prepare.sample import Nodes, read_patches
+from HMRFLevelSetLogic.prepare.nodes import Nodes
+from HMRFLevelSetLogic.prepare.patches import even_patches
+from HMRFLevelSetLogic.prepare.sample import Sample
 from HMRFLevelSetLogic.prepare.scan import Scan
-from HMRFLevelSetLogic.voxels.blocks import whole
+from HMRFLevelSetLogic.voxels.blocks import running, whole
 from HMRFLevelSetLogic.voxels.grid import Grid
 
 SHAPE = (4, 5, 6)
@@ -29,20 +31,27 @@ def scan_of(image, spacing=(1, 1, 1)):
 def sample_of(image, spacing=(1, 1, 1)):
     """With a node at every voxel."""
     scan = scan_of(image, spacing)
-    return read_patches(scan, Nodes.spread(whole(image.shape), scan.spacing, image.size)).summarised(scan)
+    box = whole(image.shape)
+    with running(1) as runner:
+        return Sample.of(even_patches(scan, box, Nodes.spread(box, scan.spacing, image.size), runner), scan)
 
 
 def mixture_of(means, sds=None, classes=None, sizes=None):
     count = len(means)
     means, sds = (np.array(each, np.float32)[:, None] for each in (means, sds or [0.1] * count))
-    return Mixture(means, sds, np.array(sizes or [1 / count] * count), *[np.array(classes or range(count))] * 2)
+    return Mixture(
+        means,
+        sds,
+        np.array(sizes or [1 / count] * count),
+        *[np.array(classes or range(count))] * 2,
+        np.ones(count, bool),
+    )
 
 
 def block_of(image, means, field=None, spacing=(1, 1, 1), blur=(0, 0, 0), **settings):
     model, unmarked = Model(mixture_of(means), field), np.zeros(256, np.uint8)
-    nodes = sample_of(image, spacing).nodes
     recipe = make_recipe(Settings(**settings), chosen_method(Settings(**settings), False), "none", True, 0, blur)
-    problem = Problem(scan_of(image, spacing), recipe, model, nodes, 0.0, blur, unmarked, unmarked)
+    problem = Problem(scan_of(image, spacing), recipe, model, 0.0, blur, unmarked, unmarked)
     return BlockData(problem, whole(image.shape))
 
 

@@ -14,7 +14,7 @@ from ..record import Anatomy, Guidance, Subject
 from . import doubts
 from .channel import Channel
 from .finding import find_brain
-from .lesions import LESION, lesion_layer
+from .lesions import LESION, lesion_figures, lesion_layer
 from .mask import brain_mask, is_stripped
 from .tissues import by_atlas, by_brightness, by_intensities_alone
 
@@ -68,4 +68,4 @@ def _values_in(scan: Voxels, mask: Voxels | None) -> np.ndarray:
     return values[np.isfinite(values) & (True if mask is None else np.abs(sample_of(mask, 64)[0]) > 0)]
 
 
-ANATOMY = Anatomy(_TISSUES, _guide, doubts.about_result)
+ANATOMY = Anatomy(_TISSUES, _guide, doubts.about_result, lesion_figures)

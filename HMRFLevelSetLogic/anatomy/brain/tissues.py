@@ -45,6 +45,7 @@ def by_atlas(channels: list[Channel]) -> Guidance:
     return Guidance(
         channels=tuple(map(_with_nuclei_as_cortex, channels)),
         components=tuple(map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors)),
+        tissue_spread=min(_GREY_OVER_WHITE / max(*(each.separation for each in channels), 1e-6), _MOST_SPREAD),
         false_rims=first.levels.weighting == "flair",
     )
 

@@ -1,0 +1,92 @@
+"""The first witness of a material: a distinct peak among the intensities of flat places."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from ..prepare.sample import Sample
+
+# Slopes, over the contrast, at which a point stops counting. The first keeps the crests of thin walls, and the second
+# parts a thin layer from the edges on its two sides.
+FLAT = (0.08, 0.03, 0.01)
+_NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
+_RESOLUTION = 45  # kernel widths in the contrast; peaks part at about four
+_KERNELS_IN_A_GAP = 8  # two peaks are compared under a kernel this much narrower than their distance
+_BINS_IN_A_KERNEL = 2
+DIP = 0.6  # two peaks are distinct when the density falls to this share of the lower one between them
+_SIGNIFICANT = 2.0  # standard errors
+_ALIKE = 10  # voxels whose patches share most of their noise
+
+
+def flatness(sample: Sample, contrast: float, slope: float = FLAT[0]) -> np.ndarray:
+    """1 on a plateau and on the crest of a thin wall, and 0 on an edge."""
+    return _biweight(sample.slope**2, (_NOISY * sample.usual(sample.slope)) ** 2 + (slope * contrast) ** 2)
+
+
+def plateaus(sample: Sample, contrast: float) -> np.ndarray:
+    """1 on a plateau alone. A crest's height depends on its wall's thickness."""
+    structure = sample.structure.sum(axis=0)
+    return _biweight(structure, 2 * _NOISY * sample.usual(structure) + (FLAT[1] * contrast) ** 2)
+
+
+def _biweight(squares: np.ndarray, limit: float) -> np.ndarray:
+    return np.square(np.clip(1 - squares / np.float32(limit), 0, 1))
+
+
+class Density:
+    """The histogram of weighted values, under kernels of every width. Far from the middle, its axis is logarithmic."""
+
+    def __init__(
+        self, values: np.ndarray, weights: np.ndarray, voxels: np.ndarray, middle: float, contrast: float
+    ) -> None:
+        """`voxels` is how many each point stands for, and `weights` how many of those count."""
+        self._middle, self._linear = middle, 2 * contrast
+        self._bins = 2 * _RESOLUTION * _BINS_IN_A_KERNEL  # in the linear range
+        warped = self._warped(values)
+        self._first = int(np.floor(warped.min())) - 2
+        bins = np.rint(warped).astype(int) - self._first
+        self._sums = np.array(
+            [np.bincount(bins, each, bins.max() + 3) for each in (weights, weights * np.maximum(voxels, _ALIKE))]
+        )
+        self._smoothed: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+
+    def _warped(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - self._middle) / self._linear) * self._bins
+
+    def _under(self, width: float) -> tuple[np.ndarray, np.ndarray]:
+        """The density and its variance."""
+        width = max(round(2 ** (round(4 * np.log2(max(width, 1))) / 4), 1), _BINS_IN_A_KERNEL)
+        if width not in self._smoothed:
+            density = ndimage.gaussian_filter1d(self._sums[0], width, mode="constant")
+            squares = ndimage.gaussian_filter1d(self._sums[1], width / 2**0.5, mode="constant")
+            self._smoothed[width] = density, squares / (2 * np.pi**0.5 * width)
+        return self._smoothed[width]
+
+    def _evidence(self, low: int, high: int) -> float:
+        """By how many standard errors the valley between two bins is deeper than `DIP`."""
+        density, variance = self._under((high - low) / _KERNELS_IN_A_GAP)
+        peak, valley = min(low, high, key=density.__getitem__), low + int(density[low : high + 1].argmin())
+        return float(
+            (DIP * density[peak] - density[valley]) / np.sqrt(DIP**2 * variance[peak] + variance[valley] + 1e-30)
+        )
+
+    def parts(self, low: float, high: float) -> bool:
+        """Whether a valley lies between these two values."""
+        bins = np.clip(
+            np.rint(self._warped(np.array([low, high]))).astype(int) - self._first, 0, self._sums.shape[1] - 1
+        )
+        return self._evidence(*np.sort(bins).tolist()) > 0
+
+    def peaks(self) -> np.ndarray:
+        """Starts from every maximum, and lets the lower of the least distinct two go until all are distinct."""
+        finest = self._under(0)[0]
+        peaks = (np.flatnonzero((finest[1:-1] > finest[:-2]) & (finest[1:-1] >= finest[2:])) + 1).tolist()
+        evidence = list(map(self._evidence, peaks, peaks[1:]))
+        while evidence and evidence[weakest := int(np.argmin(evidence))] < _SIGNIFICANT:
+            pair = peaks[weakest : weakest + 2]
+            density = self._under((pair[1] - pair[0]) / _KERNELS_IN_A_GAP)[0]
+            peaks.remove(min(pair, key=density.__getitem__))
+            near = peaks[max(weakest - 1, 0) : weakest + 2]
+            evidence[max(weakest - 1, 0) : weakest + 2] = map(self._evidence, near, near[1:])
+        return self._middle + self._linear * np.sinh((np.array(peaks) + self._first) / self._bins)

@@ -1,0 +1,83 @@
+"""The two levels that meet at each of the scan's edges: the LH histogram of Šereda et al. (2006)."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..voxels.blocks import Runner, by_block, split
+from ..voxels.grid import Region
+from .patches import read_around
+from .sample import Sample
+from .scan import Scan
+from .statistics import drawn, quantile
+
+_RAYS = 6000
+_REACH = 8  # voxels each way, which spans an edge with a blur of three
+_FOOT = 0.2  # an edge ends where its slope has fallen to this share of the steepest
+_STEEP = 3.5  # times the usual slope; Gaussian noise exceeds it at one voxel in 500
+_TALL = 0.75  # the quantile of the heights that is the contrast: above most texture, and below a little metal
+
+
+class Edges(NamedTuple):
+    """A sample of the first channel's edges."""
+
+    ends: np.ndarray  # the lower and the higher level × edges
+    areas: np.ndarray  # how many voxels' faces each stands for
+    cells: np.ndarray
+    width: float = 0.0  # the typical edge's deviation in voxels, as the patches see it
+
+    @property
+    def heights(self) -> np.ndarray:
+        return self.ends[1] - self.ends[0]
+
+    @property
+    def contrast(self) -> float:
+        """The height of a tall edge; without any, the working range."""
+        return float(quantile(self.heights, self.areas, _TALL)) if len(self.areas) else 1.0
+
+
+def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges:
+    """Follows the gradient both ways from points that are steeper than noise."""
+    slopes = np.linalg.norm(sample.gradient[0], axis=0)
+    # Where most of what is not blank is an edge, as in a drawing, the usual slope is an edge's own.
+    steep = np.flatnonzero((slopes > min(_STEEP * sample.usual(sample.slope), slopes.max() / 2)) & (sample.weights > 0))
+    if not len(steep):
+        return Edges(np.zeros((2, 0), np.float32), np.zeros(0), steep)
+    steep = steep[np.argsort(sample.level[0, steep])]
+    chosen, weights = drawn(sample.weights[steep], _RAYS)
+    points = steep[chosen]
+    directions = np.zeros((3, len(points)))
+    directions[sample.lattice.axes] = sample.gradient[0][:, points]
+    directions /= np.abs(directions).max(axis=0)
+    groups = [own for own in by_block(split(box), sample.voxels[:, points]) if len(own)]
+    tasks = [(scan, sample.voxels[:, points[own]], directions[:, own]) for own in groups]
+    ends = np.empty((2, len(points)), np.float32)
+    ends[:, np.concatenate(groups)] = np.concatenate(list(runner.map(_ends, tasks)), axis=1)
+    # By the co-area formula, the slopes across an edge sum to its height. A ray that found less is no edge.
+    heights = ends[1] - ends[0]
+    kept = heights >= slopes[points]
+    steepness, weights = slopes[points[kept]] / heights[kept], weights[kept]
+    # Over a Gaussian edge, the slope averages 1 / (2 √π σ) of the height.
+    width = float(weights @ steepness / (2 * np.sqrt(np.pi) * weights @ steepness**2)) if kept.any() else 0.0
+    return Edges(ends[:, kept], weights * steepness, sample.cells[points[kept]], width)
+
+
+def _ends(scan: Scan, voxels: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    corners = np.array(list(itertools.product(*[(0, 1) if np.isfinite(h) else (0,) for h in scan.spacing]))).T
+    along = np.floor(directions[:, None] * (np.arange(-_REACH, _REACH)[:, None] + 0.5)).astype(np.int8)
+    offsets = (along[:, None] + corners.astype(np.int8)[:, :, None, None]).reshape(3, -1, voxels.shape[1])
+    channels, usable = read_around(scan, voxels, offsets)
+    shape = (corners.shape[1], 2 * _REACH, -1)
+    profile, known = (
+        scan.normalised(channels)[0].reshape(shape).mean(axis=0),
+        np.asarray(usable.reshape(shape).all(axis=0)),
+    )
+    rises = np.where(known[1:] & known[:-1], np.diff(profile, axis=0), np.float32(0))
+    ends = []
+    for sign, onwards in ((-1, rises[_REACH - 1 :: -1]), (1, rises[_REACH - 1 :])):
+        going = np.logical_and.accumulate(onwards > _FOOT * np.maximum.accumulate(np.abs(onwards)))
+        ends.append(profile[_REACH - (sign > 0)] + sign * (onwards * going).sum(axis=0))
+    return np.where(rises[_REACH - 1] > 0, ends, 0)

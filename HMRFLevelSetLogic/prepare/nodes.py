@@ -1,0 +1,73 @@
+"""A coarse regular grid over the scan. It holds the sample's cells, the field and the map of the noise."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..voxels.blocks import extent
+from ..voxels.grid import Region
+from ..voxels.lattice import separable
+
+_MOST_ON_AN_AXIS = 512  # the field's kernels are matrices of this size
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The voxel indices along z, y and x. Each node stands for the cell of voxels round it."""
+
+    indices: tuple[range, ...]
+    spacing: tuple[float, ...]  # of the voxels, as in `Scan`
+
+    @classmethod
+    def spread(cls, box: Region, spacing: tuple[float, ...], most: float) -> Nodes:
+        """At most this many nodes, centred in the box, and as evenly spaced in space as the voxels allow."""
+        sizes = extent(box)
+        strides = [math.ceil(n / _MOST_ON_AN_AXIS) for n in sizes]
+        while math.prod(math.ceil(n / stride) for n, stride in zip(sizes, strides, strict=True)) > most:
+            gaps = [(s + 1) * h if s < n else math.inf for n, s, h in zip(sizes, strides, spacing, strict=True)]
+            strides = [stride + (gap == min(gaps)) for stride, gap in zip(strides, gaps, strict=True)]
+        parts = zip(box, sizes, strides, strict=True)
+        return cls(tuple(range(part.start + (n - 1) % s // 2, part.stop, s) for part, n, s in parts), spacing)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.indices))
+
+    @property
+    def cell_voxels(self) -> int:
+        return math.prod(along.step for along in self.indices)
+
+    @property
+    def gaps(self) -> list[float]:
+        """The distance between nodes along each axis, in finest voxels."""
+        return [along.step * h for along, h in zip(self.indices, self.spacing, strict=True)]
+
+    def cells_of(self, voxels: np.ndarray) -> np.ndarray:
+        """The flat index of the cell that holds each voxel, given as z, y, x × points."""
+        pairs = zip(voxels, self.indices, strict=True)
+        return np.ravel_multi_index([(at - n.start + n.step // 2) // n.step for at, n in pairs], self.shape, "clip")
+
+    def one_in_each_cell(self, box: Region) -> np.ndarray:
+        """A voxel at a seeded random place in each cell, so that no periodic structure falls in step with them."""
+        random, voxels = np.random.default_rng(0), np.indices(self.shape, np.int32).reshape(3, -1)
+        for at, along, part in zip(voxels, self.indices, box, strict=True):
+            at[:] = along.start - along.step // 2 + at * along.step + random.integers(along.step, size=len(at))
+            at[at >= part.stop] = -1
+            at[at < part.start] = -1
+        return voxels[:, (voxels >= 0).all(axis=0)]
+
+    def interpolate(self, grid: np.ndarray, region: Region) -> np.ndarray:
+        """Values at the nodes, linearly interpolated at the voxels of a region. Leading axes are kept."""
+        wanted = [range(part.start, part.stop, part.step or 1) for part in region]
+        if not all(wanted):
+            return np.zeros((*grid.shape[:-3], *map(len, wanted)), np.float32)
+        matrices, needed = [], []
+        for along, voxels in zip(self.indices, wanted, strict=True):
+            position = np.clip((np.array(voxels) - along.start) / along.step, 0, len(along) - 1)
+            near = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
+            matrices.append(np.maximum(1 - np.abs(position[:, None] - near), 0).astype(np.float32))
+            needed.append(slice(near[0], near[-1] + 1))
+        return separable(grid[..., needed[0], needed[1], needed[2]], matrices)

@@ -1,0 +1,25 @@
+"""Robust statistics of weighted points."""
+
+from __future__ import annotations
+
+import numpy as np
+
+SD_PER_MAD = 1.4826  # of a Gaussian
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, share: float | tuple[float, ...] | np.ndarray) -> np.ndarray:
+    """The least values at or below which these shares of the weight lie."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order], dtype=float)
+    return values[order[np.minimum(np.searchsorted(below, np.multiply(share, below[-1])), len(order) - 1)]]
+
+
+def median(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(quantile(values, weights, 0.5))
+
+
+def drawn(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Systematic resampling: at most `count` of the points, and the weight that each then stands for."""
+    below = np.cumsum(weights, dtype=float)
+    chosen, times = np.unique(np.searchsorted(below, (np.arange(count) + 0.5) * below[-1] / count), return_counts=True)
+    return chosen, times * below[-1] / count
