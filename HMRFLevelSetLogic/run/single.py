@@ -54,6 +54,8 @@ def run_job(
         if job.preset == AUTO:
             job = dataclasses.replace(job, preset=suggested_preset(voxels, grid))
             job.require_possible()
+            if store.folder:
+                threads = _threads_within(job, scan, _budget(job), threads)
         provenance = provenance_of(job, checksums)
         EarlierResults(job).to_replace(provenance)
         companions = Companions(job.inputs, scan, store)
@@ -138,28 +140,30 @@ def suggested_preset(voxels: Voxels, grid: Grid) -> str:
 
 def store_for(job: Job, scan: Source, folder: Path, always_on_disk: bool = False) -> tuple[Store, int]:
     """Where the job keeps its volumes, in memory or in files in `folder`, and how many threads fit beside them."""
-    threads, budget = job.threads or default_threads(), min(job.memory or math.inf, available_memory())
+    threads, budget = job.threads or default_threads(), _budget(job)
     if always_on_disk or (job.memory is not None and memory_in_one_piece(job, scan, threads) > budget):
-        threads = _threads_within(budget, threads, is_chosen=budget == job.memory)
+        threads = _threads_within(job, scan, budget, threads)
         return _store_on_disk(scan, folder, budget), threads
-    footprint.require_memory(scan.grid.shape, scan.dtype, _volumes_held(job), threads, scan.path)
+    footprint.require_memory(scan.path, scan.grid.shape, memory_in_one_piece(job, scan, threads) - PROGRAM_BYTES)
     return Store(), threads
 
 
 def memory_in_one_piece(job: Job, scan: Source, threads: int) -> int:
     """The peak of a process that runs the job without streaming."""
-    return PROGRAM_BYTES + footprint.memory_needed(scan.grid.shape, scan.dtype, _volumes_held(job), threads)
+    anatomy = None if job.preset == AUTO else job.settings.anatomy
+    volumes = 1 + len(job.inputs.channels) + len(job.inputs.priors)
+    return PROGRAM_BYTES + footprint.memory_needed(scan.grid.shape, scan.dtype, volumes, threads, anatomy)
 
 
-def _volumes_held(job: Job) -> int:
-    return 1 + len(job.inputs.channels) + len(job.inputs.priors)
+def _budget(job: Job) -> float:
+    return min(job.memory or math.inf, available_memory())
 
 
-def _threads_within(budget: float, threads: int, is_chosen: bool) -> int:
+def _threads_within(job: Job, scan: Source, budget: float, threads: int) -> int:
     for fewer in range(threads, 0, -1):
-        if (needed := PROGRAM_BYTES + footprint.working_memory(fewer)) <= budget:
+        if (needed := PROGRAM_BYTES + footprint.working_memory(scan.grid.shape, fewer, job.settings.anatomy)) <= budget:
             return fewer
-    cause = "--memory is too small" if is_chosen else f"only {describe_bytes(int(budget))} is free"
+    cause = "--memory is too small" if budget == job.memory else f"only {describe_bytes(int(budget))} is free"
     raise InputError(f"{cause}: the program needs {describe_bytes(needed)} of memory even when it streams")
 
 

@@ -12,6 +12,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from ct_phantoms import CHEST_SPACING, chest
 from heads import SPACING, head_tissues, mri
 from scan_files import OBLIQUE, ball, command, record_in, rows_in, save, succeed, voxels_in, wait_for
 
@@ -119,6 +120,18 @@ def test_a_head_gets_its_mask_and_shares_of_its_intracranial_volume(tmp_path, ou
     for row in rows_in(out / "volumes.csv"):
         share = float(row["volume_ml"]) / record_in(out)["intracranial_volume_ml"]
         assert float(row["intracranial_percent"]) == pytest.approx(100 * share)
+
+
+def test_a_ct_gives_a_model_to_print_or_its_composition_by_default(tmp_path, out):
+    units = chest().units
+    words = ("segment", save(tmp_path / "ct.nrrd", units, Grid(units.shape, CHEST_SPACING)), "-o", out)
+    succeed(*words, "--preset", "ct-bone")
+    assert set(record_in(out)["files"]) == {"labels.seg.nrrd", "surface_1.stl", "preview.png", "volumes.csv"}
+    assert "left lung" in succeed(*words, "--overwrite").out
+    volumes = {
+        row["name"]: row["volume_ml"] for row in (*record_in(out)["classes"], *rows_in(out / "compartments.csv"))
+    }
+    assert float(volumes["left lung"]) + float(volumes["right lung"]) == pytest.approx(volumes["lung"])
 
 
 def test_a_guessed_voxel_size_is_flagged_until_it_is_given(tmp_path, out):

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 from scan_files import ball, record_in, save, succeed
 
@@ -97,3 +100,11 @@ def test_the_preset_is_otherwise_taken_from_the_scan_and_named(tmp_path, file, m
     words = ("segment", save(tmp_path / "scan.nrrd", ball()[0]), "-o", tmp_path / "out", "--denoising", 2)
     assert "The preset is industrial-ct" in succeed(*words, "--save", "labels").out
     assert settings_from("--settings", tmp_path / "out/run.json") == Settings.preset("industrial-ct", denoising=2)
+
+
+@pytest.mark.parametrize("name", ["ct-body", "brain-t1", "paper", "run"])
+def test_files_that_the_first_release_wrote_keep_every_value(name):
+    path = Path(__file__).with_name("first_release") / f"{name}.json"
+    stored = json.loads(path.read_bytes())
+    values = stored.get("requested_settings", stored["settings"])
+    assert settings_from("--settings", path).applicable().items() >= values.items()

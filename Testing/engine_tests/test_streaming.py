@@ -10,6 +10,8 @@ from HMRFLevelSetLogic import InputError
 from HMRFLevelSetLogic.engine import footprint
 from HMRFLevelSetLogic.files.ome_zarr import write_ome_zarr
 from HMRFLevelSetLogic.files.read import read_volume
+from HMRFLevelSetLogic.run import single
+from HMRFLevelSetLogic.run.job import Inputs, Job
 from HMRFLevelSetLogic.voxels import blocks, machine
 from HMRFLevelSetLogic.voxels.grid import Grid
 
@@ -63,6 +65,12 @@ def test_a_format_that_cannot_be_streamed_names_one_that_can(tmp_path):
 def test_too_little_disk_is_refused_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     assert command("segment", save(tmp_path / "a.nrrd", SCAN), "-o", tmp_path / "out", *STREAMED).refused("disk space")
+
+
+def test_the_search_for_bone_gets_fewer_threads_within_a_budget(tmp_path):
+    scan = SimpleNamespace(grid=Grid((600, 512, 512)))
+    jobs = (Job(Inputs(tmp_path), tmp_path, preset) for preset in ("general", "ct-bone"))
+    assert [single._threads_within(job, scan, 1.5e9, 8) for job in jobs] == [8, 5]
 
 
 def test_amounts_of_memory():
