@@ -12,9 +12,10 @@ from ..files.checksums import checksum, is_empty
 from ..files.staging import Staging
 from ..run.job import Job
 from ..run.ownership import edited_files, require_own_folder, spare_inputs
+from ..run.publishing import copy_aside
 from ..run.record import COHORT_RECORD, RECORD, Record, new_record, plain, trusted_record, write_record
 from .outcomes import Outcome
-from .summary import SUMMARIES, write_summaries
+from .summary import SUBJECTS, SUMMARIES, write_summaries
 
 
 class Ledger:
@@ -44,13 +45,16 @@ class Ledger:
         if not self.record:
             for name in (*self.summaries, *[COHORT_RECORD] * os.path.lexists(self._path)):
                 raise InputError(f"{folder} already holds {name}. Choose another folder, or add --overwrite")
-        for name in edited_files(self._path, self.record, self.summaries):
+        foreign = [SUBJECTS] * (SUBJECTS in self.summaries and "checksums" not in self.record)  # 0.1.0 wrote none
+        for name in foreign + edited_files(self._path, self.record, self.summaries):
             raise InputError(f"{folder / name} is not as the last batch left it. Rename it, and it will be made anew")
 
     def begin(self, staging: Staging, job: Job, names: Iterable[str]) -> None:
         """Lists the scans before they run, so that the tables of a later run find them even if this one is killed."""
         scans = self.record.get("scans", {}) | dict.fromkeys(names, "pending")
         checksums = self.record.get("checksums") or {name: checksum(job.folder / name) for name in self.summaries}
+        if self.summaries and "checksums" not in self.record and not job.overwrite:
+            copy_aside(job.folder, self.summaries, staging.new)
         self._publish(staging, job, [], finished=False, scans=scans, checksums=checksums, errors=self._errors)
 
     def finish(self, staging: Staging, job: Job, outcomes: dict[str, Outcome]) -> None:
@@ -69,7 +73,7 @@ class Ledger:
     def _publish(self, staging: Staging, job: Job, leaving: list[str], **entries: object) -> None:
         record = new_record(preset=job.preset, settings=job.settings.applicable(), **entries)
         self.record = write_record(staging.new / COHORT_RECORD, record)
-        arriving = {name: value for name, value in record["checksums"].items() if (staging.new / name).exists()}
+        arriving = {each.name: checksum(each) for each in staging.new.iterdir() if each.name != COHORT_RECORD}
         staging.publish(COHORT_RECORD, arriving, leaving + [COHORT_RECORD] * os.path.lexists(self._path))
 
     @property

@@ -15,7 +15,8 @@ from .bids import entities
 from .outcomes import Outcome
 
 PAGE = "cohort.html"
-SUMMARIES = ("volumes.csv", "subjects.csv", "status.csv", PAGE)
+SUBJECTS = "subjects.csv"
+SUMMARIES = ("volumes.csv", SUBJECTS, "status.csv", PAGE)
 _ENTITIES = {"sub": "participant_id", "ses": "session_id", "run": "run"}  # as BIDS's own tables head them
 _CLASS_FIGURES = ("volume_ml", "intracranial_percent", "mean")
 _FEWEST_FOR_OUTLIERS = 5
@@ -38,7 +39,7 @@ def write_summaries(folder: Path, outcomes: dict[str, Outcome]) -> None:
     write_table(folder / "volumes.csv", *Table.of(rows, "scan"))
     subjects = [_subject_row(name, each) for name, each in outcomes.items()]
     first = [key for key in ("scan", *_ENTITIES.values()) if any(key in row for row in subjects)]
-    write_table(folder / "subjects.csv", *Table.of(subjects, *first))
+    write_table(folder / SUBJECTS, *Table.of(subjects, *first))
     statuses = (
         [name, "failed" if each.error else "done", each.error, " ".join(each.warnings), " ".join(oddities[name])]
         for name, each in outcomes.items()

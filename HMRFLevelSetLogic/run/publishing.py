@@ -47,7 +47,7 @@ def publish(staging: Staging, job: Job, provenance: Provenance, record: Record) 
             leaving = [name for name in leaving if name in checksums or is_empty(job.folder / name)]
             record = _joined(earlier, [name for name in earlier.ours if name not in leaving], record)
         elif not earlier.has_checksums:
-            aside = _copy_aside(job.folder, [*leaving, RECORD], staging.new)
+            aside = copy_aside(job.folder, [*leaving, RECORD], staging.new)
             checksums = checksums | {aside.name: checksum(aside)}
             record["notes"] = [*record["notes"], f"The results of an earlier release are kept in {aside.name}."]
     record = write_record(staging.new / RECORD, record)
@@ -64,7 +64,8 @@ def _joined(earlier: EarlierResults, kept: list[str], record: Record) -> Record:
     return record | measured | listings | {"outputs": earlier.whole_outputs() | record["outputs"]}
 
 
-def _copy_aside(folder: Path, names: list[str], into: Path) -> Path:
+def copy_aside(folder: Path, names: list[str], into: Path) -> Path:
+    """Keeps files that no checksum proves to be unedited."""
     numbered = (KEPT_ASIDE if number == 1 else f"{KEPT_ASIDE}-{number}" for number in count(1))
     (aside := into / next(name for name in numbered if not os.path.lexists(folder / name))).mkdir()
     for name in names:

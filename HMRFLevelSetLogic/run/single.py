@@ -7,8 +7,9 @@ import math
 import time
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def run_job(
     started = time.perf_counter()
     progress(0, "Reading")
     job.require_possible()
-    with staging_for(job) as staging:
+    with staging_for(job) as staging, ExitStack() as context:
         scan = open_scan(job.inputs, job.threads or default_threads())
         grid = grid_for(scan, job.inputs.reading.spacing)
         store, threads = store_for(job, scan, staging.path, always_on_disk=executor is not None)
@@ -53,6 +54,7 @@ def run_job(
         voxels = store.keep(store.open(scan))
         if job.preset == AUTO:
             job = dataclasses.replace(job, preset=suggested_preset(voxels, grid))
+            context.enter_context(_naming_guess(job.preset))
             job.require_possible()
             if store.folder:
                 threads = _threads_within(job, scan, _budget(job), threads)
@@ -102,6 +104,17 @@ def run_job(
         record = publish(staging, job, provenance, record)
     progress(1, "Done")
     return record
+
+
+@contextmanager
+def _naming_guess(preset: str) -> Iterator[None]:
+    """An option may be refused only because of a preset that the user never named."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"{error}. The preset {preset} was chosen from the scan; name another with --preset"
+        ) from error
 
 
 def _between(start: float, end: float, progress: Progress) -> Progress:

@@ -127,6 +127,7 @@ def test_a_ct_gives_a_model_to_print_or_its_composition_by_default(tmp_path, out
     words = ("segment", save(tmp_path / "ct.nrrd", units, Grid(units.shape, CHEST_SPACING)), "-o", out)
     succeed(*words, "--preset", "ct-bone")
     assert set(record_in(out)["files"]) == {"labels.seg.nrrd", "surface_1.stl", "preview.png", "volumes.csv"}
+    assert command(*words, "--overwrite", "--save", "brain-mask").refused("ct-body was chosen from the scan")
     assert "left lung" in succeed(*words, "--overwrite").out
     volumes = {
         row["name"]: row["volume_ml"] for row in (*record_in(out)["classes"], *rows_in(out / "compartments.csv"))

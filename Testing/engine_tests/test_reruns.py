@@ -168,9 +168,13 @@ def as_first_release(out):
 
 def test_results_of_the_first_release_are_made_again_and_kept_aside(batch, out):
     as_first_release(out)
-    before = checksum(out / "a")
+    before, table = checksum(out / "a"), checksum(out / "volumes.csv")
+    (out / "subjects.csv").write_text("mine")
+    os.utime(out / "subjects.csv", (1e9, 1e9))
+    assert batch().refused("subjects.csv")
+    (out / "subjects.csv").unlink()
     assert "1 done" in batch("--match", "a.*", save="fractions").out
-    assert checksum(out / "a/earlier-results") == before
+    assert (checksum(out / "a/earlier-results"), checksum(out / "earlier-results/volumes.csv")) == (before, table)
     assert len(rows_in(out / "volumes.csv")) == 4
     save(out / "b/labels.seg.nrrd", ball()[1])
     assert "were edited" in batch().err
