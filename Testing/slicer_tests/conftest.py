@@ -53,6 +53,12 @@ def module_widget():
 
 
 @pytest.fixture
+def general(panel):
+    """The user has chosen that preset, so that a test does not depend on what is suggested for its phantom."""
+    panel.parameters.usePreset("general")
+
+
+@pytest.fixture
 def panel(module_widget):
     """One widget serves all the tests, as it serves scene after scene in the application."""
     module_widget.parent.enter()

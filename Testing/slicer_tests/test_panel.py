@@ -24,6 +24,8 @@ from HMRFLevelSetLogic.files.settings_file import load_preset_and_settings
 from HMRFLevelSetLogic.presets import PRESETS
 from HMRFLevelSetLogic.settings import METHODS, PARAMETERS
 
+pytestmark = pytest.mark.usefixtures("general")
+
 
 def finish(host, panel):
     host.wait_until(lambda: panel.task is None)

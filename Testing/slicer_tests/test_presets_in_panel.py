@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
-from clicks import choose, click, expand, rows, run, tick
+from clicks import choose, click, expand, rows, run, tick, type_in
 from PySide6.QtCore import QPoint
-from scenes import add_chest, add_head, chest, column, labels_of, segments_of
+from scenes import add_chest, add_head, add_segmentation, chest, column, labels_of, segments_of
 from slicer_host import unwrap
 
 from HMRFLevelSetLogic import Settings
@@ -60,10 +60,26 @@ def test_the_users_choice_carries_over_to_a_scan_of_the_same_kind_only(panel, lo
     assert panel.parameters.settings() == Settings.preset(logic.suggestPreset(volume))
 
 
+def test_a_bone_model(panel):
+    add_segmentation(add_chest(), {"left over": chest()[1] == 2}, "seeds")
+    use(panel, "general")
+    expand(panel.ui.advancedSection)
+    choose(panel.ui.seedsSelector, "seeds")
+    use(panel, "ct-bone")
+    assert not panel.ui.seedsSelector.visible and panel.ui.advancedSection.text == "Advanced"
+    type_in(panel.settings.editors["bone_sensitivity"].widget, "0.6")
+    result = run(panel)
+    found, truth = labels_of(result.segmentation, result.volume) > 0, chest()[1] == 5
+    assert 2 * np.sum(found & truth) / (found.sum() + truth.sum()) > 0.8
+    assert result.record["settings"]["bone_sensitivity"] == 0.6
+    assert [row[0] for row in rows(panel.ui.resultsTable)[1:]] == ["bone"]
+    assert [model.GetDisplayNode().GetVisibility() for model in result.models()] == [True]
+
+
 def test_a_brain_with_a_flair(panel):
     ui, (first, truth), (flair, _) = panel.ui, add_head(), add_head("flair", "flair")
     add_head("next subject")
-    use(panel, "brain")
+    assert ui.presetComboBox.currentText == PRESETS["brain"].title
     tick(ui.channelsSelector, flair)
     node = run(panel).segmentation
     assert np.mean((labels_of(node, first) == truth)[truth > 0]) > 0.85

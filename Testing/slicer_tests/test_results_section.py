@@ -32,6 +32,8 @@ from HMRFLevelSetLib.scene.wording import number
 from HMRFLevelSetLogic import Settings
 from HMRFLevelSetLogic.presets import PRESETS
 
+pytestmark = pytest.mark.usefixtures("general")
+
 
 @pytest.fixture
 def show(panel, logic):

@@ -134,6 +134,11 @@ class Parameters:
             return False
         return self.values()["method"] in PARAMETERS[name].methods and self.anatomy in PARAMETERS[name].anatomies
 
+    @property
+    def steerable(self) -> bool:
+        """The CT anatomies find their classes by Hounsfield units alone, and take no input but a region."""
+        return not self.anatomy.startswith("ct-")
+
     def classesAreGiven(self) -> bool:
         return bool(self.reference("seeds") or self.references("priors")) or self.anatomy != "none"
 
@@ -145,13 +150,15 @@ class Parameters:
 
     def options(self) -> dict[str, Any]:
         """The other arguments of `SceneLogic.start`."""
-        return {
-            "region": self.reference("region"),
-            "regionSegmentID": self.get("regionSegmentID", ""),
+        steering = {
             "seeds": self.reference("seeds"),
             "start": self.reference("start") if self.applies("start") else None,
             "priors": inNameOrder(self.references("priors")),
             "channels": [node for node in self.references("channels") if node is not self.reference("volume")],
+        }
+        return (steering if self.steerable else {}) | {
+            "region": self.reference("region"),
+            "regionSegmentID": self.get("regionSegmentID", ""),
             "outputs": [name for name in self.offeredOutputs() if name in self.outputs],
             "segmentation": self.reference("segmentation"),
         }

@@ -185,7 +185,7 @@ class Panel(VTKObservationMixin):
 
         def onChange(task: BackgroundTask) -> None:
             if task.result is not None:
-                Parameters.remember(task.result, choices, options["channels"])
+                Parameters.remember(task.result, choices, options.get("channels", []))
                 self._showResult(task.result, volume)
             self._onTaskChange(task)
 

@@ -45,12 +45,11 @@ class SettingsSection:
             editor.label.visible = editor.widget.visible = parameters.applies(name)
             editor.show(values[name])
         ui.startLabel.visible = ui.startSelector.visible = parameters.applies("start")
-        takesChannels = not parameters.anatomy.startswith("ct-") or bool(options["channels"])
-        ui.channelsLabel.visible = ui.channelsSelector.visible = takesChannels
+        ui.steeringGroupBox.visible = ui.channelsLabel.visible = ui.channelsSelector.visible = parameters.steerable
 
         # Seeds left over from another scan would otherwise steer this one unseen.
         titles = {"seeds": _("seeds"), "start": _("start labels"), "priors": _("priors")}
-        used = ", ".join(title for role, title in titles.items() if options[role])
+        used = ", ".join(title for role, title in titles.items() if options.get(role))
         ui.advancedSection.text = _("Advanced (using {inputs})").format(inputs=used) if used else _("Advanced")
 
         offered = parameters.offeredOutputs()
