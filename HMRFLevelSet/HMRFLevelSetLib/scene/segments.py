@@ -21,8 +21,9 @@ _GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterNa
 _TERMINOLOGY = slicer.vtkSegment.GetTerminologyEntryTagName()
 # The fingerprints of a run's segments, by ID. It is on the node, because a segment's tags go with it when copied.
 _AS_MADE = "HMRFLevelSet.AsMade"
-# In 3D, these tissues of an anatomy would hide the bones, the lungs or the brain.
-_FAINT, _FAINT_OPACITY, _FLUID = ("fat", "soft tissue"), 0.08, "CSF"
+# In 3D, these tissues of an anatomy would hide the bones, the lungs or the brain. A ray through a
+# real trunk crosses dozens of faint surfaces.
+_FAINT, _FAINT_OPACITY, _FLUID = ("fat", "soft tissue"), 0.025, "CSF"
 
 
 def _tag(segment: Any, name: str) -> str:
