@@ -10,8 +10,8 @@ from ..errors import InputError
 from ..prepare.scan import checked_scan
 from ..voxels.blocks import running
 from ..voxels.grid import Grid, Region
-from .one import membership
-from .strokes import MarkedObject, Strokes, clipped
+from .stages import grown
+from .strokes import Strokes
 
 __all__ = ["grow", "stroke_box"]
 
@@ -54,30 +54,18 @@ def grow(
     strokes = Strokes(scan.seeds[...], scan.grid.spacing, scan.grid.shape)
     box = strokes.box(scan.grid.shape)
     labels = np.zeros(scan.grid.shape, np.uint8)
-    found, values = labels[box], scan.channels[0][box]
+    found, values = labels[box], np.asarray(scan.channels[0][box])
     origin = strokes.origin - [part.start for part in box]
-    painted = np.zeros_like(found)
-    painted[tuple((strokes.voxels + origin).T)] = strokes.labels
-
-    def grown(marked: MarkedObject) -> tuple[Region, np.ndarray]:
-        region = clipped(*marked.corners(strokes.lengths), origin, found.shape)
-        first = np.array([part.start for part in region]) - origin
-        own = np.zeros(found[region].shape, bool)
-        own[tuple((marked.voxels - first).T)] = True
-        if not np.isfinite(values[region][own]).any():
-            raise InputError(
-                f"a stroke of label {marked.label} lies where the scan has no values; paint inside the scan"
-            )
-        foreign = (painted[region] > 0) & (painted[region] != marked.label)
-        return region, membership(values[region], own, foreign, marked.shell, first * strokes.lengths, strokes.lengths)
-
     found[...] = strokes.background
-    best = np.zeros(found.shape, np.float32)
+    best = np.full(found.shape, -np.inf, np.float32)
     with running(threads, progress=progress, cancel=cancel) as runner:
-        runner.progress(0.0, "Growing")
-        results = runner.map(grown, [(marked,) for marked in strokes.objects], 1.0)
-        for marked, (region, share) in zip(strokes.objects, results, strict=True):
-            found[region][share > best[region]] = marked.label
-            np.maximum(best[region], share, out=best[region])
-    np.copyto(found, painted, where=painted > 0)
+        for count, marked in enumerate(strokes.objects):
+
+            def report(done: float, count: int = count) -> None:
+                runner.progress((count + done) / len(strokes.objects), "Growing")
+
+            region, claims = grown(values, origin, strokes, marked, threads, report)
+            found[region][claims > best[region]] = marked.label
+            np.maximum(best[region], claims, out=best[region])
+    found[tuple((strokes.voxels + origin).T)] = strokes.labels
     return labels.reshape(shape)

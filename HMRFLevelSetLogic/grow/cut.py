@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,14 +11,15 @@ import numpy as np
 class Cut:
     """Minimises ½ Σ (u - gain)² + Σ cost |Δu|, by accelerated projection of flows between neighbours.
 
-    The voxels with u > 0 are then the labelling of least Potts energy, with no local minimum to stop in. `costs` is
-    3 × the grid's shape: what it costs to part each voxel from the next along each axis, and 0 at the far faces.
+    The cells with u > 0 are then the labelling of least Potts energy. Iterated conditional modes would stop at the
+    first faint edge. `costs` holds, for each axis, what it costs to part each cell from the next.
     """
 
-    def __init__(self, costs: np.ndarray) -> None:
-        self._shape = costs.shape[1:]
+    def __init__(self, costs: Sequence[np.ndarray]) -> None:
+        padded = np.array([np.pad(each, [(0, int(n == axis)) for n in range(3)]) for axis, each in enumerate(costs)])
+        self._shape = padded.shape[1:]
         self._steps = [math.prod(self._shape[axis + 1 :]) for axis in range(3)]
-        self._costs = costs.reshape(3, -1).astype(np.float32)
+        self._costs = padded.reshape(3, -1).astype(np.float32)
         self._flows = np.zeros_like(self._costs)
 
     def solve(self, gains: np.ndarray, iterations: int) -> np.ndarray:

@@ -1,14 +1,38 @@
-"""Simulated users, who paint an object as label 1 and the background as label 2, knowing only roughly where it ends."""
+"""Objects with their outlines, and simulated users, who paint them knowing only roughly where they end."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from HMRFLevelSetLogic import phantoms
+
+from .common import load
+
 OBJECT, BACKGROUND = 1, 2
 Painter = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+
+
+def objects(data: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+    """Name, scan, spacing and outline: from `objects/NAME` and `objects/NAME_outline`, or else phantoms."""
+    if data:
+        for file in sorted(Path(data, "objects").glob("*_outline.nii.gz")):
+            name = file.name.removesuffix("_outline.nii.gz")
+            scan, spacing = load(file.parent, name)
+            yield name, scan, np.array(spacing), load(file.parent, file.name)[0] > 0
+        return
+    lobes = phantoms.union(phantoms.ball((32, 30, 26), 12), phantoms.ball((30, 36, 40), 9))
+    for noise in (0.2, 0.6, 1.2):
+        lump = phantoms.scanned((64,) * 3, [lobes], (40, 100), noise=noise, blur=0.8)
+        yield f"lump, {noise:.0%} noise", lump.scan, np.ones(3), lump.truth == 2
+
+
+def overlap_error(found: np.ndarray, truth: np.ndarray) -> float:
+    """1 - Dice."""
+    return np.count_nonzero(found != truth) / (np.count_nonzero(found) + np.count_nonzero(truth))
 
 
 def deepest(region: np.ndarray, spacing: np.ndarray) -> tuple[tuple[int, ...], float]:
@@ -75,6 +99,8 @@ def corrected(seeds: np.ndarray, found: np.ndarray, truth: np.ndarray, spacing: 
     wrong = {label: each for label, each in ((OBJECT, truth & ~found), (BACKGROUND, found & ~truth)) if each.any()}
     seeds = seeds.copy()
     if wrong:
-        (voxel, _), label = max(((deepest(each, spacing), label) for label, each in wrong.items()), key=lambda e: e[0][1])
+        (voxel, _), label = max(
+            ((deepest(each, spacing), label) for label, each in wrong.items()), key=lambda e: e[0][1]
+        )
         seeds[voxel[0]][_stroke(wrong[label][voxel[0]], spacing[1:], 0.6)] = label
     return seeds
