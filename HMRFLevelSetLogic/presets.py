@@ -59,7 +59,7 @@ PRESETS = {
         {"anatomy": "ct-body", "method": "hmrf"},
     ),
     "industrial-ct": Preset(
-        "Industrial CT", "Parts in air, with cupping and shading.", {"field_width": 6, "curvature_reach": 0.92}
+        "Industrial CT", "Parts in air, with cupping and shading.", {"curvature_reach": 0.92}
     ),
     "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", _AS_PUBLISHED),
 }

@@ -17,11 +17,12 @@ from .morphology import blurred, box_maximum, dilate, erode, face_range, touchin
 F = np.float32
 _SMOOTHING = 0.5  # about the scanner's own blur; more would erase thin walls
 _REACH = 1.5  # from the crest of a thin cortex to its foot
+_WIDER, _WEIGHT = 2.0, 1.0
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
 _DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
 _SHARE_OF_PEAK = (0.55, 0.42)
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
-_BRIGHTEST_BLOOD = 550
+_BRIGHTEST_BLOOD = 600
 _POOL, _POOL_RADIUS = 1000.0, 4.0  # the least volume of an enhanced organ's even middle; a rib has no such middle
 _WALL_WITHIN = 12.0  # how far spongy bone lies from its cortex
 
@@ -82,12 +83,16 @@ def find_cortex(
     places = np.unravel_index(at, smooth.shape)
     level, noise = smooth.take(at), _local_noise(smooth, gas, spacing, places)
     # Cortex on spongy bone is partly a step. So is the edge of an organ, and at its levels no step may count.
-    sheet = _sheet_height(smooth, places, reach_of(spacing), np.where(level > limits.organs + noise, F(0.5), F(1)))
+    slope_weight = np.where(level > limits.organs + noise, F(0.5), F(1))
+    sheet = _sheet_height(smooth, places, reach_of(spacing), slope_weight)
+    over_half = level > surface_level(local_peak(smooth, spacing).take(at), spacing)
+    if np.any((wider := reach_of(spacing / _WIDER)) > reach_of(spacing)):  # for a smooth kernel or a resampled scan
+        sheet = np.maximum(sheet, _WEIGHT * over_half * _sheet_height(smooth, places, wider, F(1)))
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
     dense = (
         clear
         & (level > limits.organs + 2 * noise)
-        & (level > surface_level(local_peak(smooth, spacing).take(at), spacing))
+        & over_half
     )
     least_level = np.where(dilate(gas, _RINGING, spacing).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
     likely, sure = np.zeros((2, *smooth.shape), bool)

@@ -16,6 +16,7 @@ from .morphology import dilate, face_range, touching
 
 FREE_AIR, MUSCLE = -1000.0, 40.0
 GAS = -400.0  # half-way from air to tissue, and so the edge of the body
+CONE_BEAM_VOXEL = 0.5  # mm; a cone-beam scanner's voxels are smaller, and a body scanner's slices are thicker
 _PADDING = -1250.0  # below any noise on air
 _STORED_OFFSET = 1024.0  # what a file that has lost its intercept adds
 _METAL = 3000.0
@@ -81,8 +82,19 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
     elif is_calibrated(values - _STORED_OFFSET):
         units = replace(units, air=FREE_AIR + _STORED_OFFSET, gain=np.ones((1, 1, 1), np.float32))
     else:
-        units = _rescaled(units, voxel * units.blocks)
-    return units, block_means(units, units.blocks, thinned=True)
+        units = _rescaled(units)
+    cells = block_means(units, units.blocks, thinned=True)
+    if units.gain is None and voxel.max() < CONE_BEAM_VOXEL and _is_shaded(cells):
+        units = _rescaled(replace(units, floor=None, ceiling=None))
+        cells = block_means(units, units.blocks, thinned=True)
+    return units, cells
+
+
+def _is_shaded(cells: np.ndarray) -> bool:
+    """Many cone-beam scanners write something like Hounsfield units, but without the narrow peaks of fat and muscle."""
+    low, high = face_range(cells)
+    even = cells[(low > GAS) & (high < 400) & (high - low < 150)]
+    return bool(np.sum((np.abs(even - MUSCLE) < 30) | (np.abs(even + 100) < 25)) < 0.45 * even.size)
 
 
 def is_calibrated(values: np.ndarray) -> bool:
@@ -142,7 +154,7 @@ def air_and_tissue(values: np.ndarray) -> tuple[float, float] | None:
     return float(air), float(lowest + tissue)
 
 
-def _rescaled(units: Hounsfield, step: np.ndarray) -> Hounsfield:
+def _rescaled(units: Hounsfield) -> Hounsfield:
     """Cone-beam CT has its own scale, and scatter shades it. Air and the local level of soft tissue fix both."""
     cells = block_means(units.scan, units.blocks, thinned=True)
     if units.fill is not None:

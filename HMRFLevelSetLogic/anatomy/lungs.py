@@ -46,7 +46,8 @@ class _Chest:
         weight = ndimage.uniform_filter(self.inner.astype(np.float32), 3)
         total = ndimage.uniform_filter(np.where(self.inner, units, np.float32(0)), 3)
         self.spongy = self.inner & (total > -960 * weight)
-        if patient.units.floor is not None:  # a window hides what is spongy
+        self.clipped = patient.units.floor is not None
+        if self.clipped:  # a window hides what is spongy
             self.spongy = self.inner & self.enclosed
 
     def lungs(self) -> Lungs:
@@ -93,7 +94,7 @@ class _Chest:
 
     def _is_base(self, box: Region, part: np.ndarray) -> bool:
         """The little of a lung that reaches into a scan of the belly or neck, too thin to have much of an inside."""
-        if np.mean(self.units[box][part] < -940) > 0.1 or not self._by_ribs(box, part, 0.25):
+        if np.mean(self.units[box][part] < -940) > 0.1 and not self.clipped or not self._by_ribs(box, part, 0.25):
             return False
         if max(np.ptp(at) * size for at, size in zip(np.nonzero(part), self.step, strict=True)) < 35:
             return False

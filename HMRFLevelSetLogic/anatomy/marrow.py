@@ -12,14 +12,15 @@ from scipy import ndimage
 from .cortex import Limits, local_peak, surface_level
 from .morphology import blurred, box_maximum, close, dilate, erode, face_range, grow, nearness
 
-_SITES_APART = 2.0  # at most, unless the voxels are larger
+_SITES_APART = 1.85
 _HULL = 12.0  # a ball that fits no vertebra, but rolls round the aorta's side of it
 _GAPS = (1.7, 3.2, 4.6, 7.0, 0.0)  # radii that close the gaps in a cortex; the last finds what the others have sealed
-_WIDEST_MARROW, _WIDEST_FLUID = 28.0, 11.0  # radii: a femur's end against the skull's cavity; a sinus full of fluid
+_WIDEST_MARROW, _WIDEST_FLUID = 24.0, 11.0  # radii: a femur's end against the skull's cavity; a sinus full of fluid
 _JOINT, _STOUT = 3.0, 4.0  # radii that no joint reaches, and hardly any disc
-_OPENING, _OPENING_PER_MM = 0.1, 0.12  # of marrow, over its ball's area; larger voxels lose more of a thin cortex
+_OPENING, _OPENING_PER_MM = 0.25, 0.12  # of marrow, over its ball's area; larger voxels lose more of a thin cortex
+_WATERY = (-30, 75)
 _LINED = 0.65  # the share of bone in what lies around the spinal canal
-_STRICTER = 0.35  # times that, for a cavity that looks like the spinal canal or a joint
+_STRICTER = 0.2  # times that, for a cavity that looks like the spinal canal or a joint
 _PORE, _PORE_SHARE = 1.5, 0.6  # within this distance, a pore has more bone around it than this, and a joint has less
 _EVEN = 25  # the range of levels, from site to site, in blood
 _PORE_OPENING = 0.3
@@ -29,7 +30,7 @@ class _Sites:
     """Some of the voxels. They are counted from the brightest one, so that a flip or a trim picks the same."""
 
     def __init__(self, smooth: np.ndarray, spacing: np.ndarray) -> None:
-        self._shape, self._strides = smooth.shape, np.maximum(1, (_SITES_APART / spacing).astype(int))
+        self._shape, self._strides = smooth.shape, np.maximum(1, np.round(_SITES_APART / spacing).astype(int))
         anchor = np.unravel_index(smooth.argmax(), smooth.shape)
         self.at = tuple(slice(index % n, None, n) for index, n in zip(anchor, self._strides, strict=True))
         self.step = spacing * self._strides
@@ -101,7 +102,7 @@ def _marrow(
     # Marrow is a mix of fat and bone. Brain, cord and fluid are even, and cartilage is thin and has no fat.
     size, middle = counted(core), erode(core, max(_STOUT - radius, 0.1), step)
     stout = counted(middle)
-    even = counted(middle & (levels > -30) & (levels < 75)) > 0.75 * stout
+    even = counted(middle & (levels > _WATERY[0]) & (levels < _WATERY[1])) > 0.75 * stout
     fluid = even & (counted(middle & (levels < 15)) < 0.4 * stout)
     cartilage = (stout < 0.05 * size) & (counted(core & (levels < 0)) < 0.05 * size)
     possible = (counted(core & gas) < 0.02 * size) & ~holds_ball(_WIDEST_MARROW) & ~(fluid & holds_ball(_WIDEST_FLUID))

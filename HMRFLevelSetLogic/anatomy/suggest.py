@@ -10,11 +10,9 @@ from scipy import ndimage
 from ..voxels.grid import Voxels
 from .brain.finding import looks_like_brain
 from .coarse import life_size, sample_of
-from .hounsfield import air_and_tissue
+from .hounsfield import CONE_BEAM_VOXEL, air_and_tissue
 from .intensities import Intensities
 from .morphology import dilate, erode
-
-_CONE_BEAM_VOXEL = 0.45  # mm; a body scanner's slices are thicker
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -43,7 +41,7 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     if looks_hounsfield(sample.ravel()[::3]):
         # Many cone-beam scanners write something like Hounsfield units.
         return (
-            "ct-bone" if solid and cubic and max(spacing) <= _CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
+            "ct-bone" if solid and cubic and max(spacing) < CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
         )
     if not solid:
         return "general"

@@ -79,6 +79,17 @@ def test_cone_beam_ct_gives_the_same_bone():
     assert dice(bone_of(cone_beam(UNITS)), plain()) > 0.97
 
 
+def test_cone_beam_ct_that_passes_for_hounsfield_units_is_levelled():
+    shaded = (UNITS + 1000) * np.linspace(0.88, 1.2, UNITS.shape[2]) - 1000
+    units = find_patient(shaded, (0.4, 0.4, 0.4)).units[:, :, :]
+    assert np.quantile(units[PARTS["muscle"]], (0.1, 0.9)) == pytest.approx(40, abs=40)
+    assert find_patient(UNITS, (0.4, 0.4, 0.4)).units.gain is None
+
+
+def test_a_blurred_scan_keeps_its_vertebrae():
+    assert bone_of(ndimage.gaussian_filter(UNITS, 1.3))[PARTS["spongy bone"]].mean() > 0.98
+
+
 def test_flips_axis_order_and_padding_change_nothing():
     turned = np.pad(UNITS, ((0, 0), (3, 4), (5, 2)), constant_values=-3024)[::-1, :, ::-1].transpose(2, 0, 1)
     back = bone_of(turned).transpose(1, 2, 0)[::-1, :, ::-1][:, 3:-4, 5:-2]
