@@ -58,8 +58,6 @@ PRESETS = {
         # Hounsfield units leave stage two little to add between fat and muscle. Bone has its level set regardless.
         {"anatomy": "ct-body", "method": "hmrf"},
     ),
-    "industrial-ct": Preset(
-        "Industrial CT", "Parts in air, with cupping and shading.", {"curvature_reach": 0.92}
-    ),
+    "industrial-ct": Preset("Industrial CT", "Parts in air, with cupping and shading.", {"curvature_reach": 0.92}),
     "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", _AS_PUBLISHED),
 }

@@ -24,6 +24,7 @@ AIR, LUNG, FAT, SOFT_TISSUE, BONE = 1, 2, 3, 4, 5
 # Hounsfield units. Half-way from fat to muscle is −30, the usual limit of fat in studies of body composition.
 _CLASSES = (Component(AIR, (-900.0,)), Component(FAT, (-100.0,)), Component(SOFT_TISSUE, (MUSCLE,)))
 _BRIGHTEST = 150.0  # the classes see bone and contrast agent as this, so both are soft tissue to them
+_FAT = (-130, -30)  # the levels that a voxel beside gas can have and still be pure fat
 _LINING = 1.5  # mm of skin, pleura or bowel wall between gas and any fat
 _PLASTIC = 250  # brighter than skin ever is
 
@@ -53,9 +54,12 @@ class _Relabelling:
         region = bounded(region, self.units.shape)
         block = Block(region, widened(region, int(_LINING / self.voxel.min()) + 1, whole(self.units.shape)))
         units, zones, measured = self.units[block.outer], self.zones[region], labels > 0
-        # The blurred edge of gas has the level of fat.
-        lining = dilate(_scanned_gas(units), _LINING, np.minimum(self.voxel, _LINING))[block.inner]
-        labels[(labels == FAT) & lining] = SOFT_TISSUE
+        # The blurred edge between gas and its lining passes through the level of fat.
+        gas, lining = (
+            dilate(each, _LINING, np.minimum(self.voxel, _LINING))[block.inner]
+            for each in (units < GAS, units > _FAT[1])
+        )
+        labels[(labels == FAT) & gas & (lining | (units[block.inner] < _FAT[0]))] = SOFT_TISSUE
         equipment = (zones == OUTSIDE) | (zones == AT_SKIN) & (units[block.inner] > _PLASTIC)
         labels[equipment & measured] = AIR
         if (near := self.lung_gas[region]).any():
@@ -64,16 +68,11 @@ class _Relabelling:
             labels[near & (labels == AIR) | inside & measured] = LUNG
         return labels
 
-
-def _scanned_gas(units: np.ndarray) -> np.ndarray:
-    """Gas, but for whole planes of one value: those are padding, and no skin lines the cut that they meet."""
-    gas = units < GAS
-    scanned = gas.copy()
-    for axis in range(3):
-        planes, values = np.moveaxis(gas, axis, 0), np.moveaxis(units, axis, 0)
-        empty = np.flatnonzero(planes.all(axis=(1, 2)))
-        np.moveaxis(scanned, axis, 0)[empty[np.ptp(values[empty], axis=(1, 2)) == 0]] = False
-    return scanned
+    def clear(self, region: Region) -> np.ndarray | None:
+        """The labels of a region that lies wholly outside the patient."""
+        if self.zones[region].any() or self.lung_gas[region].any():
+            return None
+        return np.where(np.isnan(self.units[region]), np.uint8(0), np.uint8(AIR))
 
 
 def _guide(subject: Subject, settings: Settings) -> Guidance:
@@ -85,6 +84,7 @@ def _guide(subject: Subject, settings: Settings) -> Guidance:
     parts = [(name, FAT, where) for name, where in fat_depots(patient, bones, lungs.filled).items()]
     parts += [("left lung", LUNG, left), ("right lung", LUNG, ~left)]
     lung_gas = patient.expanded(lungs.region)
+    relabel = _Relabelling(patient.units, patient.voxel, patient.zones, lung_gas, lungs.filled)
     return Guidance(
         channels=(_SoftWindow(patient.units),),
         components=_CLASSES,
@@ -92,7 +92,8 @@ def _guide(subject: Subject, settings: Settings) -> Guidance:
         intensity_range=(FREE_AIR, _BRIGHTEST),
         calibrated=True,
         false_rims=False,
-        relabel=_Relabelling(patient.units, patient.voxel, patient.zones, lung_gas, lungs.filled),
+        relabel=relabel,
+        known=relabel.clear,
         layers=(layer,),
         compartments=tuple((name, label, patient.expanded(where)) for name, label, where in parts),
         flags=_flags(patient),

@@ -17,7 +17,6 @@ from .morphology import blurred, box_maximum, dilate, erode, face_range, touchin
 F = np.float32
 _SMOOTHING = 0.5  # about the scanner's own blur; more would erase thin walls
 _REACH = 1.5  # from the crest of a thin cortex to its foot
-_WIDER, _WEIGHT = 2.0, 1.0
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
 _DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
 _SHARE_OF_PEAK = (0.55, 0.42)
@@ -86,14 +85,13 @@ def find_cortex(
     slope_weight = np.where(level > limits.organs + noise, F(0.5), F(1))
     sheet = _sheet_height(smooth, places, reach_of(spacing), slope_weight)
     over_half = level > surface_level(local_peak(smooth, spacing).take(at), spacing)
-    if np.any((wider := reach_of(spacing / _WIDER)) > reach_of(spacing)):  # for a smooth kernel or a resampled scan
-        sheet = np.maximum(sheet, _WEIGHT * over_half * _sheet_height(smooth, places, wider, F(1)))
+    # A smooth kernel or a resampling leaves a cortex twice as wide.
+    if np.any((wider := reach_of(spacing / 2)) > reach_of(spacing)):
+        tried = np.flatnonzero(over_half & (level > limits.organs + noise) & (sheet < 2 * (limits.ridge + noise)))
+        wide = _sheet_height(smooth, tuple(index[tried] for index in places), wider, np.ones(1, F))
+        sheet[tried] = np.maximum(sheet[tried], wide)
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
-    dense = (
-        clear
-        & (level > limits.organs + 2 * noise)
-        & over_half
-    )
+    dense = clear & (level > limits.organs + 2 * noise) & over_half
     least_level = np.where(dilate(gas, _RINGING, spacing).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
     likely, sure = np.zeros((2, *smooth.shape), bool)
     likely.put(at, dense | (sheet > least_height) & (level > least_level))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from ..voxels.blocks import split, whole
 from .cortex import Limits, local_peak, surface_level
 from .morphology import blurred, box_maximum, close, dilate, erode, face_range, grow, nearness
 
@@ -21,7 +22,7 @@ _OPENING, _OPENING_PER_MM = 0.25, 0.12  # of marrow, over its ball's area; large
 _WATERY = (-30, 75)
 _LINED = 0.65  # the share of bone in what lies around the spinal canal
 _STRICTER = 0.2  # times that, for a cavity that looks like the spinal canal or a joint
-_PORE, _PORE_SHARE = 1.5, 0.6  # within this distance, a pore has more bone around it than this, and a joint has less
+_PORE, _PORE_SHARE = 1.5, 0.55  # within this distance, a pore has more bone around it than this, and a joint has less
 _EVEN = 25  # the range of levels, from site to site, in blood
 _PORE_OPENING = 0.3
 
@@ -65,10 +66,17 @@ def solid_bones(
     # The sites are too far apart to see the slits beside the marrow, the pores and the narrowest joints.
     slits = ~(sites.around(~(touched | marrow)) | bone | gas)
     bone |= grow(sites.around(marrow) & slits, slits, _SITES_APART, spacing)
-    bone |= slits & (blurred(bone, np.maximum(_PORE / spacing, 0.7)) > _PORE_SHARE)
+    bone |= _pores(slits & ~bone, bone, spacing)
     slits &= ~bone
     parts, count = ndimage.label(slits)
     return bone | _enclosed(parts, slits, bone, np.full(count + 1, _PORE_OPENING), np.ones(count + 1, bool), spacing)
+
+
+def _pores(slits: np.ndarray, bone: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    for block in split(whole(bone.shape)):  # which stay in the processor's cache
+        if slits[block.core].any():
+            slits[block.core] &= blurred(bone[block.outer], np.maximum(_PORE / spacing, 0.7))[block.inner] > _PORE_SHARE
+    return slits
 
 
 def _with_spongy_bone(

@@ -19,7 +19,7 @@ from ..voxels.blocks import Runner
 from ..voxels.grid import Grid, Region, Voxels
 from .identity import Identity
 
-Relabelling = Callable[[np.ndarray, Region], np.ndarray]
+Relabelling = Callable[[np.ndarray, Region], np.ndarray]  # the labels may be a stack of several
 
 
 class Subject(NamedTuple):
@@ -70,6 +70,7 @@ class Guidance:
     calibrated: bool = False  # by default, no field is estimated
     false_rims: bool = True  # a middle class that is only a thin rim between two others is their blurred edge
     relabel: Relabelling | None = None  # gives a region's final labels, before the layers; it may change its argument
+    known: Callable[[Region], np.ndarray | None] | None = None  # a region's labels, where they need no fit
     layers: tuple[Layer, ...] = ()
     identities: Mapping[int, Identity] = field(default_factory=dict)  # classes that only some scans have
     compartments: tuple[tuple[str, int, Voxels], ...] = ()  # a name for the part of a label that lies in a region

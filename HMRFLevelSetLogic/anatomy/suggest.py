@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from ..voxels.blocks import extent
 from ..voxels.grid import Voxels
 from .brain.finding import looks_like_brain
-from .coarse import life_size, sample_of
+from .coarse import box_of, life_size, sample_of
 from .hounsfield import CONE_BEAM_VOXEL, air_and_tissue
 from .intensities import Intensities
-from .morphology import dilate, erode
+from .morphology import dilate, erode, large_parts
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -40,9 +41,7 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     cubic = voxel.max() < 1.5 * voxel.min()
     if looks_hounsfield(sample.ravel()[::3]):
         # Many cone-beam scanners write something like Hounsfield units.
-        return (
-            "ct-bone" if solid and cubic and max(spacing) < CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
-        )
+        return "ct-bone" if solid and cubic and max(spacing) < CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
     if not solid:
         return "general"
     if np.allclose(voxel, spacing) and voxel.min() <= 1 and _bone_in_flesh(sample):
@@ -68,11 +67,16 @@ def _bone_in_flesh(sample: np.ndarray) -> bool:
         return False
     low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
     around = dilate(body, 4, one) & ~dilate(body, 2, one)
+    # A part with inserts lies whole in the scan. A patient goes on beyond it, or is a head with a skull nearly as wide.
+    cut = max(body.take(end, axis).mean() for axis in range(3) for end in (1, -2)) > 0.1
+    skull, head = (max(extent(box_of(each))) for each in (large_parts(bone), body))
     return bool(
-        np.mean(relative[inner] > 0.8) > 0.96
+        (cut or skull > 0.7 * head)
+        and np.mean(relative[inner] > 0.8) > 0.96
         and np.mean(flesh[inner]) > 0.45
         and np.mean(bone[body & ~erode(body, 1, one)]) < 0.05
-        and low < 1.8 < high + 0.05
+        and low < 1.7
+        and high > 1.85
         and high - low > 0.3
         and np.sum(values[around] == values.min()) <= 0.9 * around.sum()  # a stripped brain has no air around it
     )

@@ -42,13 +42,16 @@ class Finisher:
     def finish(self, block: Block, state: State | None, points: int) -> Finished:
         blank = np.zeros(extent(block.core), np.uint8)
         maps = Maps(blank, blank, blank + 255, blank)
-        if self.problem is not None and self.table is not None:
+        mask = self.scan.mask if self.guidance.mask is None else self.guidance.mask
+        if self.guidance.known and (known := self.guidance.known(block.core)) is not None:
+            known = known if mask is None else known * marked(mask[block.core])
+            maps = maps._replace(labels=known, rival=known)
+        elif self.problem is not None and self.table is not None:
             state = state or settle(self.problem, block)
             maps = boundary_maps(state, self.table, block, self.problem.scan.spacing)
-            labels, rival = (self._relabelled(each[...], block.core) for each in (maps.labels, maps.rival))
+            labels, rival = self._relabelled(np.stack([maps.labels[...], maps.rival[...]]), block.core)
             maps = maps._replace(labels=labels, rival=rival)
         for layer in self.guidance.layers:
-            mask = self.scan.mask if self.guidance.mask is None else self.guidance.mask
             maps = paint(maps, layer, self.scan.grid, mask, block)
         values, field = self.scan.channels[0][block.core], self.field
         if field is not None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ..anatomy.coarse import box_of
 from ..anatomy.record import Layer
 from ..levelset.rounds import settle
 from ..model.mixture import Mixture
@@ -14,8 +16,8 @@ from ..model.problem import Problem
 from ..model.update import Model
 from ..prepare.scan import Scan, marked
 from ..result import Maps
-from ..voxels.blocks import Block, Runner, extent, split, whole
-from ..voxels.grid import Grid, Voxels
+from ..voxels.blocks import HALO, Block, Runner, extent, split, whole, widened
+from ..voxels.grid import Grid, Region, Voxels
 from .boundaries import boundary_maps
 from .weights import chosen_method, make_recipe
 
@@ -25,9 +27,9 @@ _OUTSIDE, _INSIDE = 1, 2
 def draw(layer: Layer, grid: Grid, mask: Voxels | None, runner: Runner) -> np.ndarray:
     """The voxels inside the layer's boundary."""
     inside, blocks = np.zeros(grid.shape, bool), split(whole(grid.shape))
-    for block, maps in zip(blocks, runner.map(_drawn, [(layer, grid, mask, each) for each in blocks]), strict=True):
-        if maps:
-            inside[block.core] = maps.labels == _INSIDE
+    for drawn in runner.map(_drawn, [(layer, grid, mask, each) for each in blocks]):
+        if drawn:
+            inside[drawn.region] = drawn.maps.labels == _INSIDE
     return inside
 
 
@@ -35,21 +37,33 @@ def paint(maps: Maps, layer: Layer, grid: Grid, mask: Voxels | None, block: Bloc
     """The maps of a block's core, with the layer on top."""
     if not (drawn := _drawn(layer, grid, mask, block)):
         return maps
-    labels, rival, depth, share = (each[...] for each in maps)
-    inside, label = drawn.labels == _INSIDE, np.uint8(layer.label)
-    nearest = inside | (drawn.labels == _OUTSIDE) & (drawn.depth[...] < depth)
-    return Maps(
-        np.where(inside, label, labels),
-        np.where(inside, labels, np.where(nearest, label, rival)),
-        np.where(nearest, drawn.depth[...], depth),
-        np.where(nearest, drawn.share[...], share),
-    )
+    painted, place = [np.array(each[...]) for each in maps], Block(drawn.region, block.core).inner
+    labels, rival, depth, share = (each[place] for each in painted)
+    own, _, own_depth, own_share = (each[...] for each in drawn.maps)
+    inside = own == _INSIDE
+    nearest = inside | (own == _OUTSIDE) & (own_depth < depth)
+    np.copyto(rival, np.where(inside, labels, np.uint8(layer.label)), where=nearest)
+    np.copyto(depth, own_depth, where=nearest)
+    np.copyto(share, own_share, where=nearest)
+    labels[inside] = layer.label
+    return Maps(*painted)
 
 
-def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> Maps | None:
-    """The layer alone, in the block's core. None where it does not reach."""
+class _Drawn(NamedTuple):
+    region: Region
+    maps: Maps
+
+
+def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> _Drawn | None:
+    """The layer alone, in the part of the block's core that it reaches."""
     if not (start := marked(layer.start[block.outer])).any():
         return None
+    if layer.starts_half_way:  # the boundary then stays near the start
+        box = widened(box_of(start), HALO, whole(start.shape))
+        outer = tuple(slice(at.start + by.start, at.stop + by.start) for at, by in zip(box, block.outer, strict=True))
+        block = Block(widened(outer, 0, block.core), outer)
+        if min(extent(block.core)) < 1:
+            return None
     shape, position = extent(block.outer), layer.position[block.outer]
     start = position > 0.5 if layer.starts_half_way else start
     scan = Scan(
@@ -65,4 +79,4 @@ def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> Maps 
     model, same = Model(Mixture.at(np.array([[0], [1]])), None), np.arange(256, dtype=np.uint8)
     problem = Problem(scan, recipe, model, layer.noise, blur, same, same)
     alone = Block(block.inner, whole(shape))
-    return boundary_maps(settle(problem, alone), same, alone, scan.spacing)
+    return _Drawn(block.core, boundary_maps(settle(problem, alone), same, alone, scan.spacing))

@@ -9,7 +9,8 @@ from scipy import ndimage
 from HMRFLevelSetLogic import Settings, segment
 
 from .cases import chest, large_ct
-from .common import gaussian_pass, load, parser, print_table, save, segment_command
+from .common import gaussian_pass, load, parser, print_table, save
+from .peers import segment_command
 
 MODEL_BONE = [*range(25, 51), *range(69, 79), *range(91, 117)]  # TotalSegmentator's labels
 

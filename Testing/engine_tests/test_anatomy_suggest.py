@@ -26,6 +26,7 @@ def test_other_scans():
     assert suggest_preset(UNITS, (3, 3, 3)) == "ct-body"
     assert suggest_preset(UNITS[80], (3, 3)) == "ct-body"
     assert suggest_preset(phantoms.casting().scan, (1, 1, 1)) == "industrial-ct"
+    assert suggest_preset(phantoms.demo().scan, (1, 1, 1)) == "industrial-ct"
     assert suggest_preset(phantoms.shapes().scan, (1, 1)) == "general"
     assert suggest_preset(np.random.default_rng(0).random((40, 40, 40)), (4, 4, 4)) == "general"
 

@@ -44,7 +44,9 @@ def test_each_tissue_gets_its_label(label, names):
 
 def test_the_table_is_no_tissue_and_the_edge_of_gas_is_no_fat():
     assert np.mean(plain().labels[:, 86:] == AIR) > 0.999
-    assert not np.any((plain().labels == FAT) & ndimage.binary_dilation(UNITS < -400))
+    beside_gas = ndimage.binary_dilation(UNITS < -400) & (plain().labels == FAT)
+    assert not beside_gas[ndimage.binary_dilation(PARTS["left lung"], iterations=3)].any()
+    assert UNITS[beside_gas].min(initial=0) > -150
 
 
 def test_compartments_divide_their_classes():

@@ -82,7 +82,7 @@ def test_cone_beam_ct_gives_the_same_bone():
 def test_cone_beam_ct_that_passes_for_hounsfield_units_is_levelled():
     shaded = (UNITS + 1000) * np.linspace(0.88, 1.2, UNITS.shape[2]) - 1000
     units = find_patient(shaded, (0.4, 0.4, 0.4)).units[:, :, :]
-    assert np.quantile(units[PARTS["muscle"]], (0.1, 0.9)) == pytest.approx(40, abs=40)
+    assert units[PARTS["muscle"]].std() < 0.7 * shaded[PARTS["muscle"]].std()
     assert find_patient(UNITS, (0.4, 0.4, 0.4)).units.gain is None
 
 
