@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..voxels.grid import Grid, Region, Voxels
+from .filling import filled
 from .intensities import Intensities
 from .sampling import Axes, Sampled, averaged, grid_around, steps_of, voxel_axes
 
@@ -30,7 +31,13 @@ class _Coarse(NamedTuple):
 
 
 def aligned(channels: tuple[Voxels, ...], grid: Grid) -> tuple[Voxels, ...]:
-    """The channels, registered rigidly to the first by mutual information. One that is in place is left as it is."""
+    """The channels, each in place on the first and with a value wherever the first has one."""
+    first, *others = _registered(channels, grid)
+    return first, *(filled(each, first) for each in others)
+
+
+def _registered(channels: tuple[Voxels, ...], grid: Grid) -> tuple[Voxels, ...]:
+    """By mutual information. One that is in place is left as it is."""
     long = np.array(grid.shape) > 1
     if len(channels) == 1 or long.sum() < 2:
         return channels

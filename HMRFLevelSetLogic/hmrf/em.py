@@ -21,6 +21,7 @@ from .potts import MapLabeller, Potts, posteriors
 _FLATTEST = 0.12  # the share of each class that is taken to be pure
 _PURE_ENOUGH = 30  # structure under this fraction of the gap to the next class is as good as none
 _POINTS_FOR_A_QUANTILE = 5000
+_SURENESS = 3  # a pure point counts by this power of its prior: where the maps hesitate, the tissue is often a mixture
 _PATIENCE = 10  # iterations after which the tolerance grows, since a few labels can flip back and forth for ever
 
 
@@ -64,6 +65,8 @@ class Em:
             sizes, counted = weights.sum(axis=1) / weights.sum(), chosen * sample.weights
             if self.mixed_voxels:  # a pure voxel is of its own label alone; otherwise a vast class leaks into a small
                 weights = counted = (chosen & mixture.peaked[:, None]) * purity(sample, labels, mixture.steps)
+                if priors is not None:
+                    weights = counted = weights * np.exp(-_SURENESS * priors[mixture.maps])
             # Equation 10 for each point that counts. A clique belongs to two points.
             energy = float(((costs + cliques / 2) * counted).sum() / (counted.sum() + 1e-30))
             self.on_energy(energy + (len(values) * math.log(shared_sd) if shared_sd else 0))

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
+# A smooth map says the same at all the voxels round a boundary, and the smoothing pools their noise. At full weight
+# it would be counted once for each, and would wear away thin structures.
+_SHARE = 0.1
 _LEAST = np.float32(1e-4)  # no map rules a class out entirely: atlases are never exact
 
 
@@ -24,7 +27,7 @@ def prior_costs(maps: np.ndarray) -> np.ndarray | None:
 
 def prior_weight(spread: float, sd: float) -> float:
     """The factor on the costs, where a tissue varies in itself by `spread` and the likelihood knows only `sd`."""
-    return 1 + (spread / sd) ** 2
+    return _SHARE + (spread / sd) ** 2
 
 
 def prior_force(log_odds: np.ndarray, sd: float, contrast: np.ndarray) -> np.ndarray:

@@ -137,6 +137,21 @@ def test_a_scan_that_ends_inside_the_brain_is_flagged():
     )
 
 
+def test_a_short_flair_loses_no_label_and_is_flagged():
+    flair = mri(TISSUES, "flair", seed=1)
+    flair[56:] = np.nan
+    result = run(mri(TISSUES), channels=[flair])
+    assert agreement(result.labels[56:], usual("t1").labels[56:]) > 0.9
+    assert codes(result) == {"partial-flair"}
+
+
+def test_priors_of_the_users_replace_the_atlass_and_help():
+    scan = mri(TISSUES, "flair", noise=0.12)
+    priors = [ndimage.gaussian_filter(np.float32(label == TRUTH), 0.5) for label in (1, 2, 3)]
+    helped, alone = (agreement(run(scan, mask=INSIDE, priors=each).labels, TRUTH) for each in (priors, ()))
+    assert helped > alone + 0.01
+
+
 def test_no_contrast_is_flagged():
     assert "no-contrast" in codes(run(mri(np.where(TRUTH > 1, WHITE, TISSUES)) * INSIDE))
 

@@ -35,7 +35,7 @@ def _guide(subject: Subject, settings: Settings) -> Guidance:
     if first is None or not fits:
         return _without_atlas(subject, settings, first)
     channels = [first, *(first.beside(np.asarray(each[EVERYWHERE])) for each in subject.channels[1:])]
-    guidance = by_brightness(first.levels.weighting) if subject.steered else by_atlas(channels)
+    guidance = by_brightness(first.levels.weighting) if subject.steered else by_atlas(channels, not subject.priors)
     guidance = replace(guidance, flags=tuple(doubts.about_channels(channels)))
     if subject.mask is None:
         stripped = is_stripped(first)
@@ -43,9 +43,14 @@ def _guide(subject: Subject, settings: Settings) -> Guidance:
         if not stripped:
             figures = {"intracranial_volume_ml": first.intracranial_volume}
             guidance = replace(guidance, figures=figures, flags=(*guidance.flags, *doubts.about_coverage(first)))
-    flair = next((each for each in channels if each.levels.weighting == "flair"), None)
-    if flair and settings.anatomy == "brain" and not subject.steered:
-        guidance = replace(guidance, layers=(lesion_layer(flair),), identities={LESION: _LESION})
+    flairs = [
+        (each, given)
+        for each, given in zip(channels, subject.channels, strict=True)
+        if each.levels.weighting == "flair"
+    ]
+    if flairs and settings.anatomy == "brain" and not subject.steered:
+        flags = (*guidance.flags, *doubts.about_flair(*flairs[0]))
+        guidance = replace(guidance, layers=(lesion_layer(flairs[0][0]),), identities={LESION: _LESION}, flags=flags)
     return guidance
 
 
@@ -59,7 +64,7 @@ def _without_atlas(subject: Subject, settings: Settings, first: Channel | None) 
         mask = mask if mask.any() else None
     assumed = {"brain-t1": "t1", "brain-t2": "t2"}.get(settings.anatomy)
     assumed = assumed or doubts.apparent_weighting(_values_in(scan, subject.mask if mask is None else mask)) or "t1"
-    guidance = by_brightness(assumed) if subject.steered else by_intensities_alone(assumed)
+    guidance = by_brightness(assumed) if subject.steered else by_intensities_alone(assumed, bool(subject.priors))
     return replace(guidance, mask=mask, flags=tuple(doubts.about_misfit(subject.mask is not None, assumed)))
 
 

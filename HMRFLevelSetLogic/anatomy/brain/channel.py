@@ -13,10 +13,11 @@ from ..atlas.fit import Fit
 from ..atlas.maps import Tissue
 from ..atlas.warp import Shading
 from ..intensities import Intensities
-from ..sampling import Axes, averaged
+from ..sampling import Axes, averaged, smoothed
 
 _SUREST = 0.25  # the share of a tissue's nodes, by their prior, that give its level
 _PUREST_FLUID = 0.15  # most CSF is mixed with brain, so its level is this quantile from the far end
+_GRAIN = 1.7  # millimetres; what is finer is noise
 _T1_CORTEX = 0.94  # a T1's cortex is darker than this share of its white matter
 _SUPPRESSED = 0.65  # a FLAIR's CSF is darker than this share of its cortex
 
@@ -87,8 +88,11 @@ class Channel:
 
     @cached_property
     def separation(self) -> float:
-        """The contrast between cortex and white matter, in deviations of white matter."""
-        deviation = _densest_half(self.flat[surest(self.fit, Tissue.WHITE)])[1]
+        """The contrast between cortex and white matter, in deviations of white matter once its noise is smoothed."""
+        fit, white = self.fit, surest(self.fit, Tissue.WHITE)
+        sums = smoothed(np.array([fit.on_grid(self.flat * white), fit.on_grid(white)]), fit.image.axes, _GRAIN)
+        total, weight = sums.reshape(2, -1)[:, fit.used[white]]
+        deviation = _densest_half(total / weight)[1]
         return abs(self.levels.cortex - self.levels.white) / max(deviation, 1e-6)
 
     @cached_property

@@ -7,6 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...result import Flag, Result
+from ...voxels.grid import Voxels
+from ..atlas.maps import Tissue
+from ..filling import Filled
+from ..sampling import averaged
 from .channel import Channel
 
 _SHARES = ((0.02, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
@@ -50,6 +54,15 @@ def about_coverage(channel: Channel) -> Iterator[Flag]:
         )
     if (volume := channel.intracranial_volume) > _LARGEST_CRANIUM:
         yield Flag("implausible-size", f"The intracranial volume is {volume:.0f} mL; check the voxel size.")
+
+
+def about_flair(flair: Channel, given: Voxels) -> Iterator[Flag]:
+    if isinstance(given, Filled):
+        fit = flair.fit
+        known = averaged(given.source, flair.voxels, fit.image.axes, 2, np.isfinite).values.ravel()[fit.used]
+        if (covered := np.average(known, weights=fit.shares[:, Tissue.WHITE])) < _LEAST_COVERAGE:
+            message = f"The FLAIR covers about {covered:.0%} of the white matter; lesions in the rest are not counted."
+            yield Flag("partial-flair", message)
 
 
 def about_result(result: Result) -> Iterator[Flag]:

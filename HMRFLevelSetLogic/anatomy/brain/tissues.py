@@ -15,11 +15,16 @@ from .channel import Channel
 
 CSF, GREY, WHITE = 1, 2, 3
 _DARKEST_FIRST = {"t1": (CSF, GREY, WHITE), "t2": (WHITE, GREY, CSF), "flair": (CSF, WHITE, GREY)}
-# Where in a brain's histogram each tissue's mean can lie, darkest first. CSF is mostly too thin to be pure anywhere,
+# Where in a brain's histogram a tissue's mean can lie. CSF, dark or bright, is mostly too thin to be pure anywhere,
 # and unbounded, its class settles on mixed voxels and takes the cortex with it.
-_RANKS = {"t1": ((0, 0.03), (0.15, 0.65), (0.7, 1)), "t2": ((0.12, 0.35), (0.45, 0.75), (0.975, 1))}
+_DARK_FLUID, _BRIGHT_FLUID, _FREE = (0, 0.03), (0.975, 1), (0, 1)
+_RANKS = {  # of CSF, grey and white matter
+    "t1": (_DARK_FLUID, (0.15, 0.65), (0.7, 1)),
+    "t2": (_BRIGHT_FLUID, (0.45, 0.75), (0.12, 0.35)),
+}
 _ANYWHERE = 0.02  # added to each prior: ventricles and sulci differ more between people than the atlas bends
-_GREY_OVER_WHITE = 1.5  # how much more the tissues vary than the surest white matter does
+_BLADES = 1.4  # a blurred map hides the thin white matter in each gyrus, so its odds are raised
+_GREY_OVER_WHITE = 1.8  # how much more the tissues vary than the surest white matter does
 _MOST_SPREAD = 0.8  # with more, the labels would be the atlas's and not the scan's
 _PLAINLY_GREY = 0.2  # of the way from cortex to white matter
 _NUCLEUS_EDGE = (0.3, 0.8)  # the atlas's blur would otherwise reach into the internal capsule
@@ -34,17 +39,23 @@ def by_brightness(weighting: str) -> Guidance:
     return Guidance(order=_DARKEST_FIRST[weighting], false_rims=weighting == "flair")
 
 
-def by_intensities_alone(weighting: str) -> Guidance:
-    return replace(by_brightness(weighting), ranks=_RANKS[weighting])
+def by_intensities_alone(weighting: str, has_priors: bool) -> Guidance:
+    """The classes come in order of brightness, or in that of the user's priors."""
+    order = (CSF, GREY, WHITE) if has_priors else _DARKEST_FIRST[weighting]
+    return replace(by_brightness(weighting), ranks=tuple(_RANKS[weighting][label - CSF] for label in order))
 
 
-def by_atlas(channels: list[Channel]) -> Guidance:
+def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
+    """Without its priors, the engine reads the user's."""
     first = channels[0]
     levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
     priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first.fit)]
     return Guidance(
         channels=tuple(map(_with_nuclei_as_cortex, channels)),
-        components=tuple(map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors)),
+        components=tuple(
+            map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors if with_priors else [None] * 3)
+        ),
+        ranks=(_BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID, _FREE, _FREE),
         tissue_spread=min(_GREY_OVER_WHITE / max(*(each.separation for each in channels), 1e-6), _MOST_SPREAD),
         false_rims=first.levels.weighting == "flair",
     )
@@ -54,7 +65,8 @@ def _priors(fit: Fit) -> list[np.ndarray]:
     """Whatever in the mask is not grey or white matter is CSF."""
     grey = fit.on_grid(fit.shares[:, Tissue.CORTEX] + fit.shares[:, Tissue.DEEP_GREY])
     white = fit.on_grid(fit.shares[:, Tissue.WHITE])
-    return [each + F(_ANYWHERE) for each in (np.maximum(1 - grey - white, 0), grey, white)]
+    csf = np.maximum(1 - grey - white, 0)
+    return [csf + F(_ANYWHERE), grey + F(_ANYWHERE), (white + F(_ANYWHERE)) * F(_BLADES)]
 
 
 def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
