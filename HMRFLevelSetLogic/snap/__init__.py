@@ -19,6 +19,8 @@ from .surface import Surface
 
 __all__ = ["snap"]
 
+MAX_REACH = 50  # of the finest voxels. Memory grows with it, and a normal tells little about what lies further off
+
 
 def snap(
     image: np.ndarray,
@@ -41,7 +43,7 @@ def snap(
     lengths = np.array(scan.grid.spacing)[np.isfinite(scan.spacing)]
     if not lengths.min() * 0.999 <= distance < math.inf:
         raise InputError(f"the distance must be at least one voxel, {lengths.min():.3g}, not {distance:g}")
-    reach = min(distance / lengths.min(), max(drawn.shape)) * 1.001  # in the finest voxels, with room for rounding
+    reach = min(distance / lengths.min(), MAX_REACH) * 1.001  # in the finest voxels, with room for rounding
     box = _box(drawn, [int(reach / step) + CONTEXT + 1 for step in scan.spacing])
     values = np.asarray(scan.channels[0][box])
     with running(threads, progress=progress, cancel=cancel) as runner:
