@@ -76,7 +76,7 @@ class Panel(VTKObservationMixin):
         # Ahead of the selectors, which would jump to a neighbouring node and make that the user's choice.
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onNodeAboutToBeRemoved, priority=100.0)
         self.addObserver(scene, scene.EndBatchProcessEvent, self._onChange, priority=-100.0)
-        # The selectors refill themselves on these, once batch processing is over, and report that as a new choice.
+        # The selectors refill themselves on these, once batch processing is over, and signal that as a new choice.
         for event in (scene.EndImportEvent, scene.EndCloseEvent):
             self.addObserver(scene, event, self._beforeRefill, priority=100.0)
             self.addObserver(scene, event, self._afterRefill, priority=-100.0)
@@ -135,7 +135,7 @@ class Panel(VTKObservationMixin):
             return
         if role == "volume":
             self._chooseVolume(parameters, nodes[0])
-            if nodes[0] is not None:
+            if nodes[0] is not None and nodes[0].GetImageData() is not None:  # Slicer shows one that is still loading
                 views.showScan(nodes[0])
         else:
             parameters.choose(role, nodes)
