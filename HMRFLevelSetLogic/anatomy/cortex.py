@@ -21,6 +21,8 @@ _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase
 _DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
 _SHARE_OF_PEAK = (0.55, 0.42)
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
+_KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
+_LEAST_SURE = 0.02  # of a bone; a kidney has less in its stones
 _BRIGHTEST_BLOOD = 600
 _POOL, _POOL_RADIUS = 1000.0, 4.0  # the least volume of an enhanced organ's even middle; a rib has no such middle
 _WALL_WITHIN = 12.0  # how far spongy bone lies from its cortex
@@ -36,21 +38,27 @@ class Limits(NamedTuple):
     organs: float = MUSCLE  # the brightest soft tissue, with its contrast agent
 
     @classmethod
-    def of(cls, cells: np.ndarray, step: np.ndarray, sensitivity: float) -> Limits:
+    def of(cls, sensitivity: float, organs: float) -> Limits:
         """The ends of the sensitivity's range double and halve each limit's distance from soft tissue."""
         usual, scale = cls(), 2 ** (1 - 2 * sensitivity)
         faint, spongy, clear = (MUSCLE + scale * (level - MUSCLE) for level in (usual.faint, usual.spongy, usual.clear))
-        return cls(faint, scale * usual.ridge, spongy, clear, _enhancement(cells, step))
+        return cls(faint, scale * usual.ridge, spongy, clear, organs)
 
 
-def _enhancement(cells: np.ndarray, step: np.ndarray) -> float:
-    """Just above the brightest pool: an even place that, unlike spongy bone, has nothing brighter around it."""
+def find_enhancement(cells: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
+    """A level just above the brightest pool of contrast agent, and the cells in and around the bright pools.
+
+    A pool is an even place. Unlike spongy bone, it has a part with nothing brighter nearby.
+    """
     values = np.nan_to_num(cells)
     low, high = face_range(values, np.maximum(1, np.round(_POOL_RADIUS / step)).astype(int))
     walled = box_maximum(values, np.round(_WALL_WITHIN / step).astype(int)) > 1.2 * values + MUSCLE
-    pools = values[(low > MUSCLE) & (values < _BRIGHTEST_BLOOD) & (high - low < 0.15 * (values + 100)) & ~walled]
-    enough = int(_POOL / step.prod()) + 1
-    return float(1.15 * np.sort(pools)[-enough] + 20) if len(pools) >= enough else MUSCLE
+    even = (low > MUSCLE) & (values < _BRIGHTEST_BLOOD) & (high - low < 0.15 * (values + 100))
+    levels, enough = values[even & ~walled], int(_POOL / step.prod()) + 1
+    if len(levels) < enough:
+        return MUSCLE, np.zeros(cells.shape, bool)
+    pools = touching(even & (values > Limits().spongy), ~walled, corners=True)
+    return float(1.15 * np.sort(levels)[-enough] + 20), dilate(pools, 2 * _POOL_RADIUS, step)
 
 
 def smoothed(units: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -62,7 +70,10 @@ def reach_of(spacing: np.ndarray) -> np.ndarray:
 
 
 def local_peak(smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    return box_maximum(np.minimum(smooth, np.int16(_DENSEST)), reach_of(spacing))
+    """The highest level within reach. The next of thick slices counts for less, as it may show another bone."""
+    thick = spacing > 2 * max(spacing.min(), 1)
+    peak = box_maximum(np.minimum(smooth, np.int16(_DENSEST)), np.where(thick, 0, reach_of(spacing)))
+    return np.maximum(peak, box_maximum(peak, thick.astype(int)) * 3 // 5) if thick.any() else peak
 
 
 def surface_level(peak: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -75,28 +86,39 @@ def surface_level(peak: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 
 def find_cortex(
-    smooth: np.ndarray, gas: np.ndarray, inside: np.ndarray, deep: np.ndarray, spacing: np.ndarray, limits: Limits
+    smooth: np.ndarray,
+    gas: np.ndarray,
+    inside: np.ndarray,
+    deep: np.ndarray,
+    pools: np.ndarray,
+    spacing: np.ndarray,
+    limits: Limits,
 ) -> np.ndarray:
     """Hysteresis: faint sheets `inside` the patient count where they join sure bone that lies `deep` in it."""
     at = np.flatnonzero((smooth > int(limits.faint)) & inside)
     places = np.unravel_index(at, smooth.shape)
     level, noise = smooth.take(at), _local_noise(smooth, gas, spacing, places)
-    # Cortex on spongy bone is partly a step. So is the edge of an organ, and at its levels no step may count.
-    slope_weight = np.where(level > limits.organs + noise, F(0.5), F(1))
+    # Cortex on spongy bone is partly a step. So is the edge of an organ, and where one may be no step counts.
+    enhanced = level < limits.organs + noise
+    vessel = enhanced & (pools.take(at) | (level > limits.clear))
+    slope_weight = np.where(vessel | enhanced & (level > _KIDNEY), F(1), F(0.5))
     sheet = _sheet_height(smooth, places, reach_of(spacing), slope_weight)
     over_half = level > surface_level(local_peak(smooth, spacing).take(at), spacing)
     # A smooth kernel or a resampling leaves a cortex twice as wide.
     if np.any((wider := reach_of(spacing / 2)) > reach_of(spacing)):
-        tried = np.flatnonzero(over_half & (level > limits.organs + noise) & (sheet < 2 * (limits.ridge + noise)))
+        tried = np.flatnonzero(over_half & ~vessel & (sheet < 2 * (limits.ridge + noise)))
         wide = _sheet_height(smooth, tuple(index[tried] for index in places), wider, np.ones(1, F))
         sheet[tried] = np.maximum(sheet[tried], wide)
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
     dense = clear & (level > limits.organs + 2 * noise) & over_half
     least_level = np.where(dilate(gas, _RINGING, spacing).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
-    likely, sure = np.zeros((2, *smooth.shape), bool)
-    likely.put(at, dense | (sheet > least_height) & (level > least_level))
-    sure.put(at, dense | clear & (sheet > 2 * least_height))
-    return touching(likely, sure & deep, corners=True)
+    likely = dense | (sheet > least_height) & (level > least_level)
+    sure = (dense | clear & (sheet > 2 * least_height)) & deep.take(at)
+    cortex = np.zeros(smooth.shape, bool)
+    cortex.put(at, likely)
+    pieces = ndimage.label(cortex, np.ones((3, 3, 3)))[0].take(at[likely])
+    cortex.put(at[likely], (np.bincount(pieces, sure[likely]) > _LEAST_SURE * np.bincount(pieces))[pieces])
+    return cortex
 
 
 def _local_noise(

@@ -13,15 +13,15 @@ from ..voxels.blocks import split, whole
 from .cortex import Limits, local_peak, surface_level
 from .morphology import blurred, box_maximum, close, dilate, erode, face_range, grow, nearness
 
-_SITES_APART = 1.85
+_SITES_APART = 1.85  # about; a marrow cavity is several times as wide
 _HULL = 12.0  # a ball that fits no vertebra, but rolls round the aorta's side of it
 _GAPS = (1.7, 3.2, 4.6, 7.0, 0.0)  # radii that close the gaps in a cortex; the last finds what the others have sealed
 _WIDEST_MARROW, _WIDEST_FLUID = 24.0, 11.0  # radii: a femur's end against the skull's cavity; a sinus full of fluid
 _JOINT, _STOUT = 3.0, 4.0  # radii that no joint reaches, and hardly any disc
 _OPENING, _OPENING_PER_MM = 0.25, 0.12  # of marrow, over its ball's area; larger voxels lose more of a thin cortex
-_WATERY = (-30, 75)
+_STRICTER = 0.2  # times that, for a cavity that looks like the spinal canal, a joint or an artery
+_WATERY = (-30, 75)  # fluid, cord and brain, with their noise
 _LINED = 0.65  # the share of bone in what lies around the spinal canal
-_STRICTER = 0.2  # times that, for a cavity that looks like the spinal canal or a joint
 _PORE, _PORE_SHARE = 1.5, 0.55  # within this distance, a pore has more bone around it than this, and a joint has less
 _EVEN = 25  # the range of levels, from site to site, in blood
 _PORE_OPENING = 0.3
@@ -52,7 +52,10 @@ def solid_bones(
 ) -> np.ndarray:
     sites = _Sites(smooth, spacing)
     levels = blurred(smooth[sites.at], 1 / sites.step)
-    bone = _with_spongy_bone(cortex, smooth, levels, sites, spacing, limits)
+    # Plaques make a hull round an artery too, but blood is even and spongy bone is not.
+    low, high = face_range(levels, np.ceil(_STOUT / 1.3 / sites.step).astype(int))
+    blood = dilate((low > limits.spongy) & (levels < limits.organs) & (high - low < _EVEN), 1.5 * _STOUT, sites.step)
+    bone = _with_spongy_bone(cortex, smooth, blood, sites, spacing, limits)
     # A wall that runs between the sites takes the nearest ones.
     solid = bone[sites.at] | sites.near(bone & ~sites.around(bone[sites.at]))
     touched, marrow = sites.near(bone), np.zeros_like(solid)
@@ -60,7 +63,7 @@ def solid_bones(
     for radius in (each for each in _GAPS if not 0 < each < sites.step.min()):
         # A ball that fits no joint can be given thicker walls, which cover the specks missing from a cortex.
         wall = solid | touched if radius > _JOINT else solid
-        marrow |= _marrow(wall, levels, gas[sites.at], sites.step, radius, opening)
+        marrow |= _marrow(wall, levels, gas[sites.at], blood, sites.step, radius, opening)
         solid = solid | marrow | wall & box_maximum(marrow, (1, 1, 1))
 
     # The sites are too far apart to see the slits beside the marrow, the pores and the narrowest joints.
@@ -80,21 +83,24 @@ def _pores(slits: np.ndarray, bone: np.ndarray, spacing: np.ndarray) -> np.ndarr
 
 
 def _with_spongy_bone(
-    cortex: np.ndarray, smooth: np.ndarray, levels: np.ndarray, sites: _Sites, spacing: np.ndarray, limits: Limits
+    cortex: np.ndarray, smooth: np.ndarray, blood: np.ndarray, sites: _Sites, spacing: np.ndarray, limits: Limits
 ) -> np.ndarray:
     """The cortex to half its height, and what is bright in its hull, but for its blur and for specks of noise."""
     peak = local_peak(smooth * cortex, spacing)
     over_half, bright = smooth > surface_level(peak, spacing), smooth > int(limits.spongy)
     spongy = erode(bright, 1.7, np.minimum(spacing, 1.7)) | over_half & erode(bright, 1.3, spacing)
-    # Plaques make a hull round an artery too, but blood is even and spongy bone is not.
-    low, high = face_range(levels, np.ceil(_STOUT / 1.3 / sites.step).astype(int))
-    blood = dilate((low > limits.spongy) & (levels < limits.organs) & (high - low < _EVEN), 1.5 * _STOUT, sites.step)
     hull = sites.around(close(sites.near(cortex), _HULL, sites.step) & ~blood)
     return cortex | over_half & (peak > 0) & (smooth > int(limits.faint)) | spongy & hull
 
 
 def _marrow(
-    wall: np.ndarray, levels: np.ndarray, gas: np.ndarray, step: np.ndarray, radius: float, opening: float
+    wall: np.ndarray,
+    levels: np.ndarray,
+    gas: np.ndarray,
+    blood: np.ndarray,
+    step: np.ndarray,
+    radius: float,
+    opening: float,
 ) -> np.ndarray:
     """The marrow among the cavities that a ball of this radius cannot leave."""
     core = ~dilate(wall, radius, step) if radius else ~wall
@@ -126,6 +132,7 @@ def _marrow(
     strict = cartilage | even & (
         (np.bincount(parts[found], bone - _LINED * rest, count + 1) > 0) | (radius > _STOUT + 1)
     )
+    strict |= counted(core & blood) > 0.5 * size
     return _enclosed(parts * found, region, wall, opening * np.where(strict, _STRICTER, 1), ~strict, step)
 
 

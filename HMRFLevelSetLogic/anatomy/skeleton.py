@@ -12,7 +12,7 @@ from scipy import ndimage
 from ..voxels.blocks import Block, Runner, extent, split, whole, widened
 from ..voxels.grid import Region
 from .coarse import Binned, Expanded, Packed, bounded, box_of
-from .cortex import Limits, find_cortex, local_peak, smoothed, surface_level
+from .cortex import Limits, find_cortex, find_enhancement, local_peak, smoothed, surface_level
 from .hounsfield import GAS, MUSCLE, Hounsfield
 from .marrow import solid_bones
 from .morphology import blurred, dilate
@@ -29,8 +29,15 @@ _FAINTEST_PEAK = 150  # Hounsfield units; half-way up to less than this lies in 
 def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expanded:
     """The solid bones, on the scan's grid. They are sought in overlapping tiles, so that memory is bounded."""
     bins = np.maximum(1, (_FINEST / patient.voxel + 0.01).astype(int))
-    limits = Limits.of(np.where(patient.body, patient.cells, 0), patient.step, sensitivity)
-    search = _Search(Binned(patient.units, bins), Binned(patient.zones, bins), patient.voxel * bins, limits)
+    organs, pools = find_enhancement(np.where(patient.body, patient.cells, 0), patient.step)
+    limits = Limits.of(sensitivity, organs)
+    search = _Search(
+        Binned(patient.units, bins),
+        Binned(patient.zones, bins),
+        Binned(patient.expanded(pools), bins),
+        patient.voxel * bins,
+        limits,
+    )
     solid = Packed(search.units.shape)
     hints = dilate(patient.body & (patient.cells > limits.faint), 2, np.ones(3))
     tiles = list(search.tiles(box_of(hints), patient.step)) if hints.any() else []
@@ -43,6 +50,7 @@ def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expan
 class _Search:
     units: Binned
     zones: Binned
+    pools: Binned
     spacing: np.ndarray
     limits: Limits
 
@@ -60,13 +68,14 @@ class _Search:
 
     def bones(self, tile: Block) -> np.ndarray:
         smooth, gas = np.empty(extent(tile.outer), np.int16), np.empty(extent(tile.outer), bool)
-        inside, deep = np.empty((2, *gas.shape), bool)
+        inside, deep, pools = np.empty((3, *gas.shape), bool)
         for block in split(tile.outer):
             near = Block(block.core, widened(block.core, 2, tile.outer))
             units, zones, place = self.units[near.outer], self.zones[near.core], Block(near.core, tile.outer).inner
             smooth[place], gas[place] = smoothed(units, self.spacing)[near.inner], units[near.inner] < GAS
             inside[place], deep[place] = (zones >= AT_SKIN) & (units[near.inner] > GAS), zones == UNDER_SKIN
-        bones = find_cortex(smooth, gas, inside, deep, self.spacing, self.limits)
+            pools[place] = self.pools[near.core]
+        bones = find_cortex(smooth, gas, inside, deep, pools, self.spacing, self.limits)
         if bones.any():
             # Within the patient's box, so that padding beyond a cut bone does not open its marrow.
             box = widened(box_of(bones), int(_OVERLAP / 2 / self.spacing.min()), box_of(inside))
@@ -101,7 +110,7 @@ class BonePosition:
         block = Block(region, widened(region, int(1 / self.spacing.min()) + 1, whole(self.shape)))
         solid, smooth = self.solid[block.outer], smoothed(self.units[block.outer], self.spacing)
         peak, around = local_peak(smooth * solid, self.spacing), 1 / self.spacing
-        peak = np.maximum(blurred(peak, around) / (blurred(peak > 0, around) + F(1e-3)), F(_FAINTEST_PEAK))
+        peak = np.maximum(blurred(peak, 1.4 * around) / (blurred(peak > 0, 1.4 * around) + F(1e-3)), F(_FAINTEST_PEAK))
         position = (smooth - F(MUSCLE)) / (2 * (surface_level(peak, self.spacing) - F(MUSCLE)))
         # Marrow and faint walls are inside whatever their level, and nothing is that lies away from the solid.
         share = blurred(solid, np.maximum(0.7 / self.spacing, 0.5))

@@ -53,6 +53,15 @@ def test_an_artery_brighter_than_the_vertebra_is_left_out(blood):
     assert bone[parts["spongy bone"]].mean() > 0.99
 
 
+def test_an_organ_with_a_bright_rind_and_a_stone_is_no_bone():
+    at = np.ix_(*[np.arange(-30.0, 31)] * 3)
+    out = np.sqrt(sum(each**2 for each in at))
+    stone = np.sqrt(at[0] ** 2 + at[1] ** 2 + (at[2] - 19) ** 2) - 2
+    layers = [("flesh", out - 29, 40), ("rind", out - 21, 220), ("middle", out - 18, 90), ("stone", stone, 700)]
+    units, parts = painted(out.shape, layers, 10)
+    assert bone_of(units)[parts["rind"] | parts["middle"]].mean() < 0.01
+
+
 def test_noise_makes_no_bone():
     bone = bone_of(neck(noise=70).units)
     assert dice(bone, PARTS["bone"]) > 0.88
