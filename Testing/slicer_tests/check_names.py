@@ -118,7 +118,7 @@ def used_names(source):
     for name in set(re.findall(r"slicer\.util(?:\.| import )(\w+)", text)):
         yield f"slicer.util.{name}", name in functions
     named = set(re.findall(r"\bvtk(?:MRML|Slicer|Segment|Oriented)\w*", text))
-    named = {name.removesuffix("Singleton") for name in named}  # a node's ID
+    named = {re.sub(r"(?<=Node)(Singleton|Rainbow)$", "", name) for name in named}  # the IDs of Slicer's own nodes
     # Classes whose objects the extension gets from other objects.
     named |= {"vtkMRMLCommandLineModuleNode", "vtkSlicerCLIModuleLogic", "vtkSlicerPlotsLogic", "vtkMRMLTableNode"}
     named |= {"vtkMRMLSegmentEditorNode", "vtkMRMLSegmentationDisplayNode", "vtkMRMLScriptedModuleNode"}

@@ -258,9 +258,11 @@ def test_a_scene_saved_by_0_1_0_opens_whole_and_runs_again(host, panel, tmp_path
     assert "Click Apply" in ui.messageLabel.text
 
     node = panel.parameters.result.segmentation
-    assert run(panel).segmentation is node and names_of(node) == ["class 1", "class 2", "class 3"]
     choose(ui.volumeSelector, "ct")
     assert "bone" in [row[0] for row in rows(ui.resultsTable)] and not node.GetDisplayNode().GetVisibility()
+    choose(ui.volumeSelector, "part")
+    assert panel.parameters.settings() == Settings(classes=3, field_width=6, curvature_reach=0.92)
+    assert run(panel).segmentation is node and names_of(node) == ["class 1", "class 2", "class 3"]
 
 
 def test_deleting_a_chosen_node_does_not_choose_its_neighbour(panel, volume, phantom):
@@ -307,10 +309,10 @@ def test_steering_shows_while_advanced_is_collapsed(panel, volume, phantom):
     assert panel.ui.advancedSection.text == "Advanced"
 
 
-def test_a_script_can_load_the_sample(panel):
+def test_a_script_can_load_the_sample(panel, logic):
     volume = SampleData.SampleDataLogic().downloadSample("HMRFPhantom")
     assert Path(scripted.SAMPLES["HMRFPhantom"].thumbnail).is_file()
-    assert panel.ui.volumeSelector.currentNode() is volume and slicer.util.arrayFromVolume(volume).std() > 0
+    assert panel.ui.volumeSelector.currentNode() is volume and logic.suggestPreset(volume) == "industrial-ct"
 
 
 def test_the_adapter_refuses_what_pythonqt_refuses(panel):

@@ -143,6 +143,8 @@ class Panel(VTKObservationMixin):
     def _chooseVolume(self, parameters: Parameters, volume: Any) -> None:
         """The user's preset and settings carry over to a scan of the same kind, and not to another kind."""
         last, suggested = self._suggestion[1], self._suggested(volume)
+        if (result := parameters.result) and "choices" not in result.record:  # made by a script, or by 0.1.0
+            Parameters.remember(result, parameters.choices(), parameters.references("channels"))
         with slicer.util.NodeModify(parameters.node):
             if last and suggested not in (None, last):
                 parameters.usePreset(str(suggested), chosen=False)
