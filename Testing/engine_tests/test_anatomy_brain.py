@@ -137,6 +137,18 @@ def test_a_scan_that_ends_inside_the_brain_is_flagged():
     )
 
 
+def test_a_channel_of_noise_changes_nothing():
+    noise = np.random.default_rng(2).normal(100, 20, TISSUES.shape)
+    assert np.array_equal(run(mri(TISSUES), channels=[noise]).labels, usual("t1").labels)
+
+
+def test_a_t2_channel_makes_no_grey_matter_of_bone_in_the_mask():
+    loose = ndimage.binary_dilation(INSIDE)
+    labels = run(mri(TISSUES), channels=[mri(TISSUES, "t2", seed=1)], mask=loose).labels
+    assert np.mean(labels[loose & (TISSUES == BONE)] == 2) < 0.2
+    assert agreement(labels * INSIDE, TRUTH) > 0.93
+
+
 def test_a_short_flair_loses_no_label_and_is_flagged():
     flair = mri(TISSUES, "flair", seed=1)
     flair[56:] = np.nan

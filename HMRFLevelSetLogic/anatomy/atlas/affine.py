@@ -130,4 +130,4 @@ def find_head(image: Sampled) -> Placements:
     found = found.improved(points(12), 4, _SEARCH_STIFFNESS / 5).best(2)
     nods = np.array([_pitched(angle) for angle in (0, -_NOD, _NOD)])
     found = Placements.at((nods[:, None] @ found.matrices).reshape(-1, 3, 3), np.tile(found.centres, (3, 1)))
-    return found.improved(points(12), 6).best(1).improved(points(8), 6)
+    return found.improved(points(12), 6).best(1).improved(points(8), 10)

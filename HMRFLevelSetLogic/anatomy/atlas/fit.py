@@ -19,7 +19,8 @@ from .warp import Shading, Warp, bend_to, near_brain
 Convert = Callable[[np.ndarray], np.ndarray]
 _SEARCH_STEP, _STEP = 4.0, 2.0
 _DETAIL = 7.0  # millimetres; slower changes are trends
-_FEWEST_NODES = 2000  # the atlas can be bent to explain fewer
+_FEWEST_NODES = 100
+_ENOUGH = 900_000  # cubic millimetres; chance correlations grow as the root of how much less of the brain is in view
 _MOST_EMPTY = 0.15  # of the brain; the outline of something much smaller would pass for detail
 _BRIGHT_AIR, _LEAST_STATIC = 0.2, 0.02  # a level and a variance; noise over the whole range has 0.5 and 0.08
 _WHOLE_BODY = np.full(3, 1000.0)
@@ -118,4 +119,6 @@ def likeness(image: Sampled, warp: Warp) -> float:
     # Damped, or the edges of one tumour would outweigh the rest of the brain.
     detail = np.tanh(detail / (1.5 * np.median(np.abs(detail)) + 1e-3 * values.max()))
     residual = detail - np.linalg.lstsq(np.transpose(tissues), detail, rcond=1e-3)[0] @ np.array(tissues)
-    return float(np.sqrt(max(1 - (residual @ residual + 1e-9) / (detail @ detail + 1e-9), 0)))
+    explained = max(1 - (residual @ residual + 1e-9) / (detail @ detail + 1e-9), 0)
+    node = np.minimum(steps_of(image.axes), _DETAIL).prod()
+    return float(np.sqrt(explained * min(inside.sum() * node / _ENOUGH, 1)))

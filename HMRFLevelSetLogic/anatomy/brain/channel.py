@@ -17,6 +17,7 @@ from ..sampling import Axes, averaged, smoothed
 
 _SUREST = 0.25  # the share of a tissue's nodes, by their prior, that give its level
 _PUREST_FLUID = 0.15  # most CSF is mixed with brain, so its level is this quantile from the far end
+_EVENEST = 0.005  # no real white matter varies by less than this share of its level
 _GRAIN = 1.7  # millimetres; what is finer is noise
 _T1_CORTEX = 0.94  # a T1's cortex is darker than this share of its white matter
 _SUPPRESSED = 0.65  # a FLAIR's CSF is darker than this share of its cortex
@@ -93,7 +94,7 @@ class Channel:
         sums = smoothed(np.array([fit.on_grid(self.flat * white), fit.on_grid(white)]), fit.image.axes, _GRAIN)
         total, weight = sums.reshape(2, -1)[:, fit.used[white]]
         deviation = _densest_half(total / weight)[1]
-        return abs(self.levels.cortex - self.levels.white) / max(deviation, 1e-6)
+        return max(abs(self.levels.cortex - self.levels.white), 1e-6) / max(deviation, _EVENEST)
 
     @cached_property
     def intracranial_volume(self) -> float:

@@ -22,10 +22,14 @@ _RANKS = {  # of CSF, grey and white matter
     "t1": (_DARK_FLUID, (0.15, 0.65), (0.7, 1)),
     "t2": (_BRIGHT_FLUID, (0.45, 0.75), (0.12, 0.35)),
 }
-_ANYWHERE = 0.02  # added to each prior: ventricles and sulci differ more between people than the atlas bends
+# Added to the priors, since ventricles and sulci differ more between people than the atlas bends. White matter, which
+# never reaches the surface, gets a tenth.
+_ANYWHERE = 0.02
 _BLADES = 1.4  # a blurred map hides the thin white matter in each gyrus, so its odds are raised
 _GREY_OVER_WHITE = 1.8  # how much more the tissues vary than the surest white matter does
 _MOST_SPREAD = 0.8  # with more, the labels would be the atlas's and not the scan's
+# A further channel counts as far as it tells grey from white matter as well as the first does; below this, not at all.
+_LEAST_WEIGHT = 0.15
 _PLAINLY_GREY = 0.2  # of the way from cortex to white matter
 _NUCLEUS_EDGE = (0.3, 0.8)  # the atlas's blur would otherwise reach into the internal capsule
 
@@ -48,15 +52,20 @@ def by_intensities_alone(weighting: str, has_priors: bool) -> Guidance:
 def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     """Without its priors, the engine reads the user's."""
     first = channels[0]
+    channels = [each for each in channels if each.separation >= _LEAST_WEIGHT * first.separation]
     levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
     priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first.fit)]
+    scans = [_with_nuclei_as_cortex(each) for each in channels]
+    for n, channel in enumerate(channels):
+        if channel.levels.weighting == "t2" and first.levels.weighting != "t2":
+            scans[n] = _with_bone_as_fluid(scans[n], channel, first)
     return Guidance(
-        channels=tuple(map(_with_nuclei_as_cortex, channels)),
+        channels=tuple(scans),
         components=tuple(
             map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors if with_priors else [None] * 3)
         ),
         ranks=(_BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID, _FREE, _FREE),
-        tissue_spread=min(_GREY_OVER_WHITE / max(*(each.separation for each in channels), 1e-6), _MOST_SPREAD),
+        tissue_spread=min(_GREY_OVER_WHITE / max(each.separation for each in channels), _MOST_SPREAD),
         false_rims=first.levels.weighting == "flair",
     )
 
@@ -66,7 +75,14 @@ def _priors(fit: Fit) -> list[np.ndarray]:
     grey = fit.on_grid(fit.shares[:, Tissue.CORTEX] + fit.shares[:, Tissue.DEEP_GREY])
     white = fit.on_grid(fit.shares[:, Tissue.WHITE])
     csf = np.maximum(1 - grey - white, 0)
-    return [csf + F(_ANYWHERE), grey + F(_ANYWHERE), (white + F(_ANYWHERE)) * F(_BLADES)]
+    return [csf + F(_ANYWHERE), grey + F(_ANYWHERE), white * F(_BLADES) + F(_ANYWHERE / 10)]
+
+
+def _with_bone_as_fluid(scan: Voxels, t2: Channel, first: Channel) -> np.ndarray:
+    """A T1's mask holds bone and dura, which are dark in a T2 too, and so nearer to grey matter than to CSF."""
+    dark = first.flat_in(EVERYWHERE) < (first.levels.csf + first.levels.cortex) / 2
+    dark &= t2.flat_in(EVERYWHERE) < t2.levels.cortex
+    return np.where(dark, F(t2.stored(t2.levels.csf)), scan[EVERYWHERE])
 
 
 def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
