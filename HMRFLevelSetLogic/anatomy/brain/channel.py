@@ -103,8 +103,11 @@ class Channel:
 
     def stored(self, level: float) -> float:
         """A level of `flat` in the scan's own unit, under the brain's mean shading."""
+        return self.intensities.dark + level * self._mean_gain * (self.intensities.bright - self.intensities.dark)
+
+    @cached_property
+    def _mean_gain(self) -> float:
         gain = self.shading.gain(self.fit.image.axes).ravel()[self.fit.used]
-        mean = float(
+        return float(
             np.average(gain, weights=self.fit.shares[:, Tissue.CORTEX] + self.fit.shares[:, Tissue.WHITE] + 1e-9)
         )
-        return self.intensities.dark + level * mean * (self.intensities.bright - self.intensities.dark)
