@@ -14,6 +14,9 @@ from .presets import ANATOMIES, PRESETS
 
 MAX_CLASSES = 32
 METHODS = ("two-stage", "hmrf", "lic", "fuzzy", "chan-vese")
+_ANY = tuple(ANATOMIES)
+_WITH_CLASSES = tuple(name for name in _ANY if name != "ct-bone")  # whose one boundary needs no model of intensities
+_STEERABLE = tuple(name for name in _ANY if not name.startswith("ct-"))
 _WITH_HMRF = ("two-stage", "hmrf")
 _WITH_LEVEL_SET = ("two-stage", "lic", "fuzzy", "chan-vese")
 _WITH_FIELD = ("two-stage", "hmrf", "lic", "fuzzy")
@@ -32,7 +35,7 @@ class Parameter:
     choices: tuple[str, ...] = ()
     unit: str = ""
     methods: tuple[str, ...] = METHODS
-    anatomies: tuple[str, ...] = tuple(ANATOMIES)
+    anatomies: tuple[str, ...] = _WITH_CLASSES
 
     def checked(self, name: str, value: Any) -> Any:
         """The value in its own type, or an error that says what is allowed."""
@@ -79,16 +82,16 @@ class Settings:
         int, None, 2, MAX_CLASSES)
     method: str = _setting(
         "Method", "two-stage is HMRF-EM and then the level set; hmrf is its first stage alone.",
-        str, "two-stage", choices=METHODS)
+        str, "two-stage", choices=METHODS, anatomies=_ANY)
     anatomy: str = _setting(
         "Anatomy", "What the scan shows. It fixes the classes and names them.",
-        str, "none", choices=tuple(ANATOMIES))
+        str, "none", choices=_ANY, anatomies=_ANY)
     bone_sensitivity: float = _setting(
-        "Sensitivity", "Higher keeps more faint bone, and lets in more that is not bone.",
+        "Bone sensitivity", "Higher keeps more faint bone, and lets in more that is not bone.",
         float, 0.5, 0, 1, anatomies=("ct-bone", "ct-body"))
     means: tuple[float, ...] | None = _setting(
         "Starting means", "One starting intensity for each class, in place of k-means.",
-        tuple)
+        tuple, anatomies=_STEERABLE)
     bias: str | None = _setting(
         "Bias field", "How shading enters the scan. By default multiplicative, and none for Hounsfield units.",
         str, choices=("none", "multiplicative", "additive"), methods=_WITH_FIELD)
@@ -106,7 +109,7 @@ class Settings:
         int, 100_000, 1000, 4_000_000)
     gaussians: int = _setting(
         "Gaussians per class", "More than one suits a class made of several materials.",
-        int, 1, 1, 4, methods=_WITH_HMRF)
+        int, 1, 1, 4, methods=_WITH_HMRF, anatomies=_STEERABLE)
     denoising: float = _setting(
         "Denoising", "Strength of the edge-keeping filter, relative to the measured noise. 0 turns it off.",
         float, 1.0, 0, 10, methods=_WITH_HMRF)
@@ -127,13 +130,13 @@ class Settings:
         float, None, 0, 4, unit="voxels", methods=("two-stage",))
     length_weight: float | None = _setting(
         "Length weight", "Weight of the smoothing, relative to the squared contrast. Follows the noise by default.",
-        float, None, 0, 100, methods=_WITH_LEVEL_SET)
+        float, None, 0, 100, methods=_WITH_LEVEL_SET, anatomies=_ANY)
     keep_curvature: float | None = _setting(
         "Keep curvature", "Share of the smoothing that acts on changes of curvature, and so does not shrink holes.",
-        float, None, 0, 1, methods=_WITH_LEVEL_SET)
+        float, None, 0, 1, methods=_WITH_LEVEL_SET, anatomies=_ANY)
     curvature_reach: float | None = _setting(
-        "Curvature reach", "How far along a surface its curvature is taken to stay the same. Larger for made parts.",
-        float, None, 0.2, 3, unit="voxels", methods=_WITH_LEVEL_SET)
+        "Curvature reach", "How far along a surface its curvature may stay the same. Larger for made parts.",
+        float, None, 0.2, 3, unit="voxels", methods=_WITH_LEVEL_SET, anatomies=_ANY)
     distance_weight: float | None = _setting(
         "Distance weight", "Weight of the term that keeps the level set a distance.",
         float, None, 0, 10, methods=_WITH_LEVEL_SET)
@@ -154,10 +157,10 @@ class Settings:
         float, None, 0.0001, 10, methods=_WITH_LEVEL_SET)
     iterations: int | None = _setting(
         "Level-set steps", "Most steps of the level set.",
-        int, None, 1, 10000, methods=_WITH_LEVEL_SET)
+        int, None, 1, 10000, methods=_WITH_LEVEL_SET, anatomies=_ANY)
     tolerance: float | None = _setting(
         "Tolerance", "A boundary has settled when it moves less than this in a step (RMS).",
-        float, None, 0, 1, unit="voxels", methods=_WITH_LEVEL_SET)
+        float, None, 0, 1, unit="voxels", methods=_WITH_LEVEL_SET, anatomies=_ANY)
     fuzziness: float = _setting(
         "Fuzziness", "The exponent m of the memberships.",
         float, 2.0, 1.1, 5, methods=("fuzzy",))

@@ -11,9 +11,9 @@ from ..anatomy.record import Guidance
 from ..errors import InputError
 from ..hmrf.fitter import Fitter
 from ..model.field import Field
+from ..model.flats import flatness
 from ..model.kmeans import Clustering
 from ..model.mixture import Mixture, cheapest
-from ..model.peaks import flatness
 from ..model.priors import prior_costs
 from ..model.update import Model
 from ..prepare.marks import Marks, read_marks
@@ -94,7 +94,7 @@ def choose_classes(
     elif start == "hmrf" and settings.mixed_voxels and not named:
         model = fitter.by_evidence(first, count)
     else:
-        count = count or len(fitter.witnesses(first).mixture(None))
+        count = count or len(fitter.materials(first).mixture(None))
         model = fitter.clustered(first, count, settings.fuzziness if start == "fuzzy-c-means" else 0)
     count = int(model.mixture.classes.max()) + 1
     if start == "box":

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.materials import Witnesses
+from ..model.flats import nearest
+from ..model.materials import FOUND, UNEXPLAINED, Materials
 from ..model.mixture import Mixture
 from ..prepare.statistics import median
 from ..result import Flag, Result
@@ -14,7 +15,6 @@ from ..settings import MAX_CLASSES
 from .plan import Plan
 
 _WIDEST_GAIN = 20  # a surface coil's fall-off is about tenfold
-_UNEXPLAINED = 0.25  # of the strong edges, inside one class
 _STEEPER = 2.2  # a real boundary is this many times as steep as the inside of a class
 _ON_THE_BOUNDARY = 0.1  # of the gap between two levels, each way from their middle
 
@@ -46,13 +46,16 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
         plan.problem.model.mixture.ordered(),
         {each.label: each.name for each in result.classes if each.voxels},
     )
-    labels, witnesses = plan.classes.table(mixture)[1:], plan.fitter.witnesses(plan.problem.model.field)
-    unexplained = witnesses.unexplained(mixture.means[:, 0], labels)
-    if not steered and unexplained.max() > _UNEXPLAINED and (worst := int(unexplained.argmax())) in names:
+    labels, materials = plan.classes.table(mixture)[1:], plan.fitter.materials(plan.problem.model.field)
+    levels = mixture.means[:, 0]
+    unexplained = materials.steps.joined(levels, labels)
+    for gain, level in materials.steps.missing(levels, *FOUND):
+        unexplained[labels[nearest(levels, np.array(level))]] += gain
+    if not steered and unexplained.max() > UNEXPLAINED and (worst := int(unexplained.argmax())) in names:
         found = f"{unexplained.max():.0%} of the scan's strong edges lie inside {names[worst]}"
         yield Flag("unexplained-edges", f"{found}, so it may hold two materials; try {count + 1} classes.", more)
     for k, (low, high) in enumerate(zip(labels.tolist(), labels[1:].tolist(), strict=False)):
-        if low != high and {low, high} <= names.keys() and not _supported(plan, mixture, k, witnesses):
+        if low != high and {low, high} <= names.keys() and not _supported(plan, mixture, k, materials):
             advice = f"try {count - 1} classes" if fewer else "check that the scan shows both"
             message = (
                 f"No edge supports the boundary between {names[low]} and {names[high]}, which may cut through noise"
@@ -60,10 +63,12 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
             yield Flag("merged-classes", f"{message}; {advice}.", fewer)
 
 
-def _supported(plan: Plan, mixture: Mixture, k: int, witnesses: Witnesses) -> bool:
-    """Whether a valley of the histogram parts component k from the next, or most of their boundary is on an edge."""
+def _supported(plan: Plan, mixture: Mixture, k: int, materials: Materials) -> bool:
+    """Whether a valley of the histogram parts component k from the next, or edges do."""
     low, high = mixture.means[k : k + 2]
-    if np.abs(high - low).argmax() > 0 or witnesses.density.parts(low[0], high[0]):
+    if np.abs(high - low).argmax() > 0 or materials.flats.density.parts(low[0], high[0]):
+        return True
+    if materials.steps.across((low[0] + high[0]) / 2) > FOUND[0]:
         return True
     sample = plan.survey.sample
     position = (plan.fitter.values(plan.problem.model.field)[0] - low[0]) / (high[0] - low[0] + 1e-12)

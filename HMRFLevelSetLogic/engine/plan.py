@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -71,22 +72,33 @@ def make_plan(
             model = painted(classes.seeds, found, model.field)
         else:
             model = fitter.with_components(model, settings.gaussians)
-        fit = replace(fitter.em, on_energy=on_energy).fit(model, sample)
+        fit = fitter.fine(model, on_energy)
         model = fit.model
     labels = fit.labels if fit else cheapest(model.mixture.costs(fitter.values(model.field), 1))
 
     # The noise and the blur, and the weights that follow from them
-    noise, noise_map = class_noise(sample, labels * model.mixture.peaked[labels - 1], found.box)
+    noise, noise_map = class_noise(sample, labels, model.mixture.solid, found.box)
     relative_noise = float(noise / np.hypot(weakest_contrast(model.mixture, noise, bool(scan.priors)), noise / 4))
     blur = tuple(
         (settings.blur / spacing) ** 2 if settings.blur else 0.0 for spacing in scan.spacing if spacing < np.inf
     )
-    recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
+    thickness = 4 * (1 - model.mixture.sizes.max()) * sample.weights.sum() / (found.edges.areas.sum() + 1e-9)
+    recipe_for = partial(
+        make_recipe,
+        settings,
+        method,
+        bias,
+        guidance.false_rims,
+        relative_noise,
+        spread=scan.tissue_spread,
+        thickness=thickness,
+    )
+    recipe = recipe_for(blur)
     tables = engine_labels(classes.seeds, model.mixture), engine_labels(classes.start_marks, model.mixture)
     problem = Problem(replace(scan, start=classes.start), recipe, model, noise, blur, *tables, noise_map)
     if settings.blur is None and settings.mixed_voxels and (method.data_term == "blurred" or fit):
         blur = measure_blur(problem, found, runner)
-        recipe = make_recipe(settings, method, bias, guidance.false_rims, relative_noise, blur)
+        recipe = recipe_for(blur)
         problem = replace(problem, recipe=recipe, blur=blur)
 
     # A start of the user's says where to begin, but the noise and the contrast were judged from clusters.
@@ -103,7 +115,7 @@ def _surveyed(scan: Scan, settings: Settings, guidance: Guidance, runner: Runner
     found = survey(scan, runner, settings.sample_size, guidance.intensity_range)
     if isinstance(found.scan.mask, Unpadded) and not found.scan.mask.certain and settings.anatomy == "none":
         fitter = Fitter(found, Em(UpdateRule(0, 0, True), True, 0, 1))
-        materials = len(fitter.witnesses(fitter.first_field("multiplicative", _DEGREE, True)).peaks)
+        materials = len(fitter.materials(fitter.first_field("multiplicative", _DEGREE, True)).flats.peaks)
         if scan.seeds is not None or materials < (settings.classes or len(settings.means or scan.priors) or 2):
             return survey(scan, runner, settings.sample_size, padded=False)
     return found
@@ -139,6 +151,7 @@ def _update_rule(found: Survey, settings: Settings, method: Method, guidance: Gu
         robust=blurred and method.start == "hmrf",
         clustering=clustering,
         exact=clustering and bool(settings.time_step),
+        exhaustive=settings.anatomy != "none",
         fixed_means=guidance.fixed_levels or found.scan.seeds is not None,
         ranks=guidance.ranks if settings.mixed_voxels else (),
     )

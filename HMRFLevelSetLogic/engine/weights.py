@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 from ..errors import InputError
@@ -10,6 +11,13 @@ from ..hmrf.potts import POTTS
 from ..levelset.evolution import NOISE_POWER, least_length_weight
 from ..model.recipe import DataTermName, Recipe
 from ..settings import Settings
+
+# Where a tissue varies in itself, so does its boundary, and this much of the curvature is texture and not shape.
+_TEXTURE, _MOST_TEXTURE = 3, 0.08
+
+
+# Curvature stays the same over a share of a structure's thickness at most, and in the finest over about half a voxel.
+_REACH, _REACH_IN_THICKNESS, _SHORT_REACH = 0.54, 0.1, 0.5
 
 
 class Method(NamedTuple):
@@ -43,10 +51,18 @@ def chosen_method(settings: Settings, has_start_labels: bool) -> Method:
 
 
 def make_recipe(
-    settings: Settings, method: Method, bias: str, false_rims: bool, noise: float, blur: tuple[float, ...]
+    settings: Settings,
+    method: Method,
+    bias: str,
+    false_rims: bool,
+    noise: float,
+    blur: tuple[float, ...],
+    spread: float = 0,
+    thickness: float = math.inf,
 ) -> Recipe:
-    """`noise` is relative to the weakest contrast, and `blur` holds a variance for each axis that the scan has."""
-    reach = 0.54 if settings.curvature_reach is None else settings.curvature_reach
+    """`noise` and the tissues' own `spread` are relative to the weakest contrast; `blur` has each axis's variance."""
+    reach = _REACH if settings.curvature_reach is None else settings.curvature_reach
+    reach = min(reach, max(_REACH_IN_THICKNESS * thickness, _SHORT_REACH))
     tolerance = 0.0024 / reach**2  # smoothing that reaches further creeps more slowly
     defaults: dict[str, Any] = {
         "potts_weight": POTTS + 3 * min(max(noise - 0.4, 0), 1),
@@ -62,7 +78,7 @@ def make_recipe(
         clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
         defaults |= {
             "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)),
-            "keep_curvature": (1 - 0.004 / reach**2) * clarity,
+            "keep_curvature": (1 - 0.004 / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
             "tolerance": clarity * tolerance,
             "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),
             "potential": "single-well",
@@ -79,6 +95,7 @@ def make_recipe(
     values: dict[str, Any] = {name: float(f"{x:.3g}") if isinstance(x, float) else x for name, x in defaults.items()}
     given = {each.name: getattr(settings, each.name, None) for each in dataclasses.fields(Recipe)}
     values |= {name: value for name, value in given.items() if value is not None}
+    values["curvature_reach"] = float(f"{reach:.3g}")
     values |= {"start": method.start, "data_term": method.data_term, "bias": bias, "false_rims": false_rims}
     return Recipe(**values)
 

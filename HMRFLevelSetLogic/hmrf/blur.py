@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..model.problem import BlockData, Problem
-from ..prepare.statistics import drawn
 from ..prepare.survey import Survey
 from ..voxels.blocks import Runner, extent, widened
 from ..voxels.grid import Region
@@ -27,9 +26,10 @@ def measure_blur(problem: Problem, survey: Survey, runner: Runner) -> tuple[floa
     sample, axes = survey.sample, len(problem.blur)
     steep = sample.slope * sample.complete
     edges = np.flatnonzero(steep >= min(_STEEP * survey.edges.contrast, steep.max() / 2))
-    edges = edges[np.argsort(sample.cells[edges], kind="stable")]
     places = int(np.clip(math.prod(extent(survey.box)) // (4 * _PLACE_VOXELS), *_PLACES))
-    centres = sample.voxels[:, edges[drawn(sample.weights[edges] + 1e-9, places)[0]]].T.tolist()
+    centres = sample.voxels[
+        :, edges[np.argsort(sample.chances[edges] / (sample.weights[edges] + 1e-9))[:places]]
+    ].T.tolist()
     radius = round(_PLACE_VOXELS ** (1 / axes) / 2)
     start = max(survey.edges.width**2 - _PATCH, _PATCH / 2)
     tasks = [(problem, widened(tuple(slice(i, i + 1) for i in at), radius, survey.box), start) for at in centres]

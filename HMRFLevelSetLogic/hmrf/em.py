@@ -14,7 +14,6 @@ from ..model.priors import prior_costs
 from ..model.update import Evidence, Model, UpdateRule, change, update, within_ranks
 from ..prepare.sample import Sample
 from ..prepare.statistics import quantile
-from ..voxels.blocks import scattered
 from ..voxels.lattice import pick
 from .potts import MapLabeller, Potts, posteriors
 
@@ -64,7 +63,7 @@ class Em:
             weights = posteriors(costs + cliques) * sample.weights
             sizes, counted = weights.sum(axis=1) / weights.sum(), chosen * sample.weights
             if self.mixed_voxels:  # a pure voxel is of its own label alone; otherwise a vast class leaks into a small
-                weights = counted = (chosen & mixture.peaked[:, None]) * purity(sample, labels, mixture.steps)
+                weights = counted = (chosen & mixture.solid[:, None]) * purity(sample, labels, mixture.steps)
                 if priors is not None:
                     weights = counted = weights * np.exp(-_SURENESS * priors[mixture.maps])
             # Equation 10 for each point that counts. A clique belongs to two points.
@@ -84,7 +83,7 @@ def purity(sample: Sample, labels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     structure, flat = sample.structure.mean(axis=0), np.ones(len(gaps) + 1, np.float32)
     for label, gap in enumerate(gaps, 1):
         if len(own := np.flatnonzero(labels == label)):
-            own = own[scattered(len(own), _POINTS_FOR_A_QUANTILE)]
+            own = own[sample.chances[own] < _POINTS_FOR_A_QUANTILE / len(own)]
             flattest, usual = quantile(structure[own], sample.trust[own], (_FLATTEST / 6, _FLATTEST))
             # Noise alone keeps the two within a factor of three. Beyond that, the class has few pure voxels.
             flat[label] = min(3 * flattest, usual) + (gap / _PURE_ENOUGH) ** 2

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..errors import InputError
 from ..model.field import Field
+from ..model.flats import flatness, plateaus
 from ..model.kmeans import Clustering
-from ..model.materials import Witnesses
+from ..model.materials import Materials
 from ..model.mixture import Mixture, cheapest
-from ..model.peaks import flatness, plateaus
-from ..model.sharpening import sharpest
+from ..model.sharpening import absorbs, sharpest
 from ..model.update import Model
 from ..prepare.noise import rough_noise
+from ..prepare.sample import Sample
 from ..prepare.statistics import quantile
 from ..prepare.survey import Survey
-from .em import Em
+from .em import Em, Fit
 
-_COARSE_POINTS = 10_000
-_COARSE_TOLERANCE = 0.005
+_COARSE_POINTS = 16_000
+_COARSE_TOLERANCE, _TOLERANCE = 0.005, 0.002
+_UNEVEN = 0.04  # of its level: a peak this much wider than its noise may be several materials
+_NOISE_IN_A_WIDTH = 0.2  # white noise's variance in a peak's width, over its usual structure
 _DARKEST = 0.02  # the quantile of the flat places that stands for air
 _OFF_ZERO = 0.2  # of the range: air that lies further from zero has an offset, which gain may leave alone
 
@@ -43,8 +48,7 @@ class Fitter:
         fields = [Field.flat(sample.nodes, gain, lift)]
         if may_have_air and (bias == "additive" or np.any(np.abs(darkest - zero) > _OFF_ZERO)):
             fields.append(Field.flat(sample.nodes, 1, -darkest))
-        contrast = self.survey.edges.contrast
-        field = sharpest(fields, sample, sample.trust * plateaus(sample, contrast), contrast, degree)
+        field = sharpest(fields, *self._plateaus, degree)
         field = field.levelled(field.values, sample)[0]
         return replace(field, anchor=field.trend)
 
@@ -54,21 +58,26 @@ class Fitter:
         values = sample.level if self.em.mixed_voxels else sample.centre
         return field.corrected(values, sample.cells) if field else values
 
-    @property
+    @cached_property
+    def _plateaus(self) -> tuple[Sample, np.ndarray, float]:
+        sample, contrast = self.survey.sample, self.survey.edges.contrast
+        return sample, sample.trust * plateaus(sample, contrast), contrast
+
+    @cached_property
     def _flat_weights(self) -> np.ndarray:
         sample = self.survey.sample
         return sample.trust * flatness(sample, self.survey.edges.contrast) if self.em.mixed_voxels else sample.weights
 
-    def witnesses(self, field: Field | None) -> Witnesses:
-        return Witnesses(self.survey.sample, self.survey.edges, field)
+    def materials(self, field: Field | None) -> Materials:
+        return Materials(self.survey.sample, self.survey.edges, field)
 
     def by_evidence(self, field: Field | None, count: int | None) -> Model:
         """Finds the materials, refines the field with them, and finds them again under the better field."""
-        model = Model(self.witnesses(field).mixture(count), field)
+        model = Model(self.materials(field).mixture(count), field)
         if field is None:
             return model
         field = self.coarse(model).field
-        return Model(self.witnesses(field).mixture(count), field)
+        return Model(self.materials(field).mixture(count), field)
 
     def clustered(self, field: Field | None, count: int, fuzziness: float = 0) -> Model:
         """By k-means (Liang and Liu, step 1) or, given a `fuzziness`, fuzzy c-means."""
@@ -101,4 +110,20 @@ class Fitter:
     def coarse(self, model: Model) -> Model:
         """With only the field's trend, by EM on few points."""
         em = replace(self.em, rule=replace(self.em.rule, width=0))
-        return em.fit(model, self.survey.sample.thinned(_COARSE_POINTS), _COARSE_TOLERANCE).model
+        return self._fitted(em, model, self.survey.sample.thinned(_COARSE_POINTS), _COARSE_TOLERANCE).model
+
+    def fine(self, model: Model, on_energy: Callable[[float], None]) -> Fit:
+        return self._fitted(replace(self.em, on_energy=on_energy), model, self.survey.sample, _TOLERANCE)
+
+    def _fitted(self, em: Em, model: Model, sample: Sample, tolerance: float) -> Fit:
+        """Where a class is several materials, each in its own place, EM lets the field absorb them. Then it is held."""
+        fit = em.fit(model, sample, tolerance)
+        if (field := fit.model.field) is None or field.held or em.rule.exhaustive or not em.rule.robust:
+            return fit
+        response, widths = field.response(model.mixture.means)[:, 0], model.mixture.widths
+        uneven = widths**2 > sample.usual_structure * _NOISE_IN_A_WIDTH + np.square(_UNEVEN * response)
+        if not (uneven & field.shows_in(response, self.survey.edges.contrast)).any() or not absorbs(
+            field, *self._plateaus
+        ):
+            return fit
+        return em.fit(replace(model, field=replace(field.with_trend(field.anchor), held=True)), sample, tolerance)

@@ -27,14 +27,16 @@ class Field:
     values: np.ndarray  # channels × node grid
     gain: float
     lift: np.ndarray  # one for each channel
-    anchor: np.ndarray | float = 0.0  # the trend to which the field falls back where the classes say little
+    anchor: np.ndarray  # the trend to which the field falls back where the classes say little
+    held: bool = False  # at its anchor
     # Under local clustering a voxel sees the field through the kernel: its mean and variance there (equation 20).
     seen: np.ndarray | None = None
     variance: np.ndarray | None = None
 
     @classmethod
     def flat(cls, nodes: Nodes, gain: float, lift: np.ndarray) -> Field:
-        return cls(nodes, np.zeros((len(lift), *nodes.shape), np.float32), gain, np.array(lift, np.float32))
+        values = np.zeros((len(lift), *nodes.shape), np.float32)
+        return cls(nodes, values, gain, np.array(lift, np.float32), values)
 
     @property
     def effective(self) -> np.ndarray:
@@ -73,7 +75,7 @@ class Field:
     def with_trend(self, trend: np.ndarray) -> Field:
         limit = np.log(_WIDEST)
         values = np.expm1(np.clip(trend * self.gain, -limit, limit)) / self.gain if self.gain else trend
-        return Field(self.nodes, values.astype(np.float32), self.gain, self.lift, self.anchor)
+        return Field(self.nodes, values.astype(np.float32), self.gain, self.lift, self.anchor, self.held)
 
     def levelled(self, shading: np.ndarray, sample: Sample) -> tuple[Field, np.ndarray]:
         """With this shading, averaging 0, and the level that was taken out: it and the means trade off exactly."""
@@ -81,7 +83,7 @@ class Field:
             shading = np.clip(shading, (1 / _WIDEST - 1) / self.gain, (_WIDEST - 1) / self.gain)
         level = np.average(sample.off_grid(shading), axis=1, weights=sample.weights).astype(np.float32)
         values = (shading - level[:, None, None, None]) / self.stretch(level[:, None, None, None])
-        return Field(self.nodes, values, self.gain, self.lift, self.anchor), level
+        return Field(self.nodes, values, self.gain, self.lift, self.anchor, self.held), level
 
     def through_kernel(self, width: float) -> Field:
         """With b ∗ K and b² ∗ K of equation 20, as a mean and a variance."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 _CELLS = 160
@@ -12,13 +10,10 @@ _CELLS = 160
 class Clustering:
     """Ward's merging of a histogram's cells, which gives a start for every number of clusters at once.
 
-    `values` is channels × points. `temper` flattens the histogram, so that a vast background is not split while a
-    small class goes without.
+    `values` is channels × points.
     """
 
-    def __init__(
-        self, values: np.ndarray, weights: np.ndarray, temper: Callable[[np.ndarray], np.ndarray] = np.asarray
-    ) -> None:
+    def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
         values, weights = values[:, weights > 0], weights[weights > 0]
         scores = values
         if len(values) > 1:  # the cells lie along the two principal axes
@@ -32,7 +27,7 @@ class Clustering:
         totals = np.bincount(cells, weights)
         filled = totals > 0
         self.points = np.array([np.bincount(cells, weights * each)[filled] for each in values]).T / totals[filled, None]
-        self.weights = temper(totals[filled])
+        self.weights = totals[filled]
         self._starts = _ward(self.points, self.weights)
 
     def __len__(self) -> int:
@@ -54,22 +49,6 @@ class Clustering:
         for _ in range(100):
             means = self._averages(memberships(self._distances(means), fuzziness) ** fuzziness, means)
         return means
-
-    def relocated(self, means: np.ndarray, tolerance: float) -> np.ndarray | None:
-        """The means after moving an idle one to the cell where it most reduces what lies beyond `tolerance` of all.
-
-        None if no mean is idle, or no move helps much.
-        """
-        now, moved = (np.maximum(np.sqrt(self._distances(each)) - tolerance, 0) ** 2 for each in (means, self.points))
-        others = np.array([np.delete(now, k, axis=0).min(axis=0) for k in range(len(means))])
-        left = np.array([np.einsum("tc,c->t", np.minimum(rest, moved), self.weights) for rest in others])
-        k, cell = np.unravel_index(left.argmin(), left.shape)
-        unexplained = now.min(axis=0) @ self.weights
-        rest = np.delete(means, k, axis=0)
-        before, after = (np.linalg.norm(rest - each, axis=1).min() for each in (means[k], self.points[cell]))
-        idle = others[k] @ self.weights <= 2 * unexplained or before < after / 2
-        helps = left[k, cell] < 0.7 * unexplained - tolerance**2 / 2
-        return np.array([*rest, self.points[cell]]) if idle and helps else None
 
     def _distances(self, means: np.ndarray) -> np.ndarray:
         return np.square(means[:, None] - self.points).sum(axis=-1)

@@ -16,7 +16,9 @@ class Mixture:
     sizes: np.ndarray  # the share of the sample that each holds
     classes: np.ndarray  # the class that each belongs to, counted from 0
     maps: np.ndarray  # the prior map that each reads, where there are any
-    peaked: np.ndarray  # False for a material with no level of its own, such as bone: its mean stays, and sets no field
+    # The width of the peak that each was found at, within which its mean stays. 0 for a material without an interior,
+    # such as bone: its mean is fixed, and it says nothing of the field or the noise.
+    widths: np.ndarray
 
     @classmethod
     def at(cls, means: np.ndarray, classes: np.ndarray | None = None, maps: np.ndarray | None = None) -> Mixture:
@@ -30,7 +32,7 @@ class Mixture:
             np.full(count, 1 / count),
             classes,
             classes if maps is None else maps,
-            np.ones(count, bool),
+            np.full(count, np.inf, np.float32),
         )
         return replace(mixture, sds=mixture.sds * mixture.gaps[:, None] / 4).ordered()
 
@@ -40,6 +42,10 @@ class Mixture:
     def ordered(self) -> Mixture:
         order = np.argsort(self.means[:, 0], kind="stable")
         return Mixture(*(getattr(self, each.name)[order] for each in fields(self)))
+
+    @property
+    def solid(self) -> np.ndarray:
+        return self.widths > 0
 
     @property
     def gaps(self) -> np.ndarray:

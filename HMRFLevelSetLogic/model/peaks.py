@@ -1,37 +1,16 @@
-"""The first witness of a material: a distinct peak among the intensities of flat places."""
+"""The distinct peaks of a histogram."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import ndimage
 
-from ..prepare.sample import Sample
-
-# Slopes, over the contrast, at which a point stops counting. The first keeps the crests of thin walls, and the second
-# parts a thin layer from the edges on its two sides.
-FLAT = (0.08, 0.03, 0.01)
-_NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
-_RESOLUTION = 45  # kernel widths in the contrast; peaks part at about four
+RESOLUTION = 45  # kernel widths in the contrast; peaks part at about four
 _KERNELS_IN_A_GAP = 8  # two peaks are compared under a kernel this much narrower than their distance
 _BINS_IN_A_KERNEL = 2
 DIP = 0.6  # two peaks are distinct when the density falls to this share of the lower one between them
 _SIGNIFICANT = 2.0  # standard errors
-_ALIKE = 10  # voxels whose patches share most of their noise
-
-
-def flatness(sample: Sample, contrast: float, slope: float = FLAT[0]) -> np.ndarray:
-    """1 on a plateau and on the crest of a thin wall, and 0 on an edge."""
-    return _biweight(sample.slope**2, (_NOISY * sample.usual(sample.slope)) ** 2 + (slope * contrast) ** 2)
-
-
-def plateaus(sample: Sample, contrast: float) -> np.ndarray:
-    """1 on a plateau alone. A crest's height depends on its wall's thickness."""
-    structure = sample.structure.sum(axis=0)
-    return _biweight(structure, 2 * _NOISY * sample.usual(structure) + (FLAT[1] * contrast) ** 2)
-
-
-def _biweight(squares: np.ndarray, limit: float) -> np.ndarray:
-    return np.square(np.clip(1 - squares / np.float32(limit), 0, 1))
+_ALIKE = 5  # voxels whose patches share most of their noise
 
 
 class Density:
@@ -42,7 +21,7 @@ class Density:
     ) -> None:
         """`voxels` is how many each point stands for, and `weights` how many of those count."""
         self._middle, self._linear = middle, 2 * contrast
-        self._bins = 2 * _RESOLUTION * _BINS_IN_A_KERNEL  # in the linear range
+        self._bins = 2 * RESOLUTION * _BINS_IN_A_KERNEL  # in the linear range
         warped = self._warped(values)
         self._first = int(np.floor(warped.min())) - 2
         bins = np.rint(warped).astype(int) - self._first

@@ -45,7 +45,7 @@ class Problem:
 
 def weakest_contrast(mixture: Mixture, noise: float, has_priors: bool) -> float:
     """The weakest step that the scan itself has to show. With priors, two classes may have none between them."""
-    return max(mixture.contrast, 4 * noise if has_priors else 0)
+    return max(mixture.contrast, 2.5 * noise if has_priors else 0)
 
 
 class BlockData:

@@ -14,22 +14,22 @@ _TILES = 3000  # the residuals are pooled in about this many tiles, which is twi
 _CAUTION = 2.0  # neighbouring tiles err alike, so cross-validation counts each degree of freedom this many times
 _TENSION = 1.0  # the penalty on slope beside that on bending, across half the scan
 _EVEN = 0.06  # of its level: one material varies less than this from tile to tile, shading apart
+_MARGIN = 0.15  # of the field's range, for the half tile beyond the evidence
 _WEIGHTS = np.logspace(4, -8, 73)  # of the penalty, relative to the evidence for the best-known term
 
 
 class Basis:
-    """Polynomials without a constant, at the middle of each tile of nodes, mixed so that their penalty is Σ a²."""
+    """Polynomials without a constant, averaged over each tile of nodes, mixed so that their penalty is Σ a²."""
 
     def __init__(self, nodes: Nodes, degree: int) -> None:
         lengths = np.array([n * gap if n > 1 else 0 for n, gap in zip(nodes.shape, nodes.gaps, strict=True)])
         side = (np.prod(lengths[lengths > 0]) / _TILES) ** (1 / max(int(np.count_nonzero(lengths)), 1))
-        self.shape = tuple(np.clip(np.rint(lengths / side), 1, nodes.shape).astype(int).tolist())
-        along = [np.arange(n) * tiles // n for n, tiles in zip(nodes.shape, self.shape, strict=True)]
+        odd = lengths / side // 2 * 2 + 1  # so that the tiles are the same from either end
+        self.shape = tuple(np.minimum(odd, nodes.shape).astype(int).tolist())
+        along = [(2 * np.arange(n) + 1) * tiles // (2 * n) for n, tiles in zip(nodes.shape, self.shape, strict=True)]
         self.tile_of = np.ravel_multi_index(np.ix_(*along), self.shape).ravel()  # for each node
-        middles = [
-            (2 * np.arange(tiles) + 1) * n // (2 * tiles) for n, tiles in zip(nodes.shape, self.shape, strict=True)
-        ]
-        self.middles = np.ravel_multi_index(np.ix_(*middles), nodes.shape).ravel()
+        members = (tile == np.arange(tiles)[:, None] for tile, tiles in zip(along, self.shape, strict=True))
+        self._averaging = [each / each.sum(axis=1, keepdims=True) for each in members]
         powers = np.indices((degree + 1,) * 3).reshape(3, -1)
         powers = powers[:, np.argsort(powers.sum(axis=0), kind="stable")]  # mixing adds only earlier terms to each
         powers = powers[:, (powers.sum(axis=0) <= degree) & (np.array(self.shape)[:, None] > powers).all(axis=0)][:, 1:]
@@ -37,8 +37,13 @@ class Basis:
         self._axes = [legendre.legvander(np.linspace(-1, 1, n), degree) for n in nodes.shape]
         rarity = np.maximum(self.degrees / 2, 1)  # shading is mostly a slope and a bowl
         self._mixing = np.linalg.inv(np.linalg.cholesky(self._penalty(degree, lengths) * np.outer(rarity, rarity))).T
-        z, y, x = (axis[at][:, term] for axis, at, term in zip(self._axes, middles, self._terms, strict=True))
-        self.at_tiles = (z[:, None, None] * y[:, None] * x).reshape(len(self.middles), -1) @ self._mixing
+        z, y, x = (
+            (mean @ axis)[:, term] for mean, axis, term in zip(self._averaging, self._axes, self._terms, strict=True)
+        )
+        self.at_tiles = (z[:, None, None] * y[:, None] * x).reshape(np.prod(self.shape), -1) @ self._mixing
+
+    def tile_means(self, grid: np.ndarray) -> np.ndarray:
+        return separable(grid, self._averaging).ravel()
 
     def _penalty(self, degree: int, lengths: np.ndarray) -> np.ndarray:
         """∫ |∇∇u|² + tension |∇u|² for each two terms, with the longest side running from −1 to 1."""
@@ -54,10 +59,13 @@ class Basis:
             [f * grams[0][z] * grams[1][y] * grams[2][x] for f, (z, y, x) in zip(factors, orders, strict=True)], axis=0
         )
 
-    def on_nodes(self, coefficients: np.ndarray) -> np.ndarray:
+    def on_nodes(self, coefficients: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        """A polynomial runs wild where nothing holds it, so it is kept near the range that it has in these tiles."""
         cube = np.zeros((self._axes[0].shape[1],) * 3)
         cube[self._terms] = self._mixing @ coefficients
-        return separable(cube, self._axes).astype(np.float32)
+        held = self.at_tiles[tiles] @ coefficients if len(tiles) else np.zeros(1)
+        margin = _MARGIN * np.ptp(held)
+        return np.clip(separable(cube, self._axes), held.min() - margin, held.max() + margin).astype(np.float32)
 
 
 basis_on = lru_cache(maxsize=4)(Basis)
@@ -108,4 +116,4 @@ def fit_trend(
         says.sum() ** 2 / (says @ says + 1e-300) + 1,  # Kish's effective number
         says.sum(),
     )
-    return basis.on_nodes(coefficients), (pulls - coupling @ coefficients) / holds @ moves
+    return basis.on_nodes(coefficients, seen), (pulls - coupling @ coefficients) / holds @ moves

@@ -7,18 +7,19 @@ it is also started from the slopes between neighbouring plateaus, which cannot.
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from ..prepare.sample import Sample
-from ..prepare.statistics import drawn
 from .field import Field
 from .shading import Basis, basis_on
 
 _DEGREES = (2, 4)
-_POINTS = 5000
-_KERNELS = np.geomspace(0.15, 0.025, 10)  # of the contrast, one for each step
+_POINTS = 8000
+_KERNELS = np.geomspace(0.15, 0.04, 8)  # of the contrast, one for each step
 _JUDGING_KERNELS = np.array([0.025, 0.006])  # the second sees materials that lie close together
-_INDEPENDENT = 100  # plateaus that a scan is taken to hold, against a unit prior on each term
+_TILES_ALIKE, _MOST_INDEPENDENT = 6, 100  # how many plateaus count as independent, against a unit prior on each term
+_CHANCE, _CLEARLY = 0.03, 0.1  # changes in the log of the peaks' width: what sampling gives, and what it does not
+_SLIGHT = 0.03  # of the contrast: a change of the field that moves no boundary
 _SLOPE_STEPS = 8
 
 
@@ -31,35 +32,55 @@ def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast:
         field.with_trend(np.array([_trend(field, c, sample, weights, contrast, basis) for c in range(len(field.lift))]))
         for field in fields
     ]
-    points, shares = drawn(weights, _POINTS)
+    points, shares = sample.drawn(weights, _POINTS)
 
     def width(field: Field) -> float:
         raw = sample.level[:, points]
         shows = field.shows_in(field.response(raw.T).T, contrast)
         values = np.where(shows, field.corrected(raw, sample.cells[points]), raw)[0]
-        return _width(values, shares / shares.sum(), contrast)
+        return _width(values, shares / shares.sum(), contrast, sample.chances[points])
 
     return min(fitted, key=width)
+
+
+def absorbs(field: Field, sample: Sample, weights: np.ndarray, contrast: float) -> bool:
+    """Whether the field has gone far from its anchor without making the plateaus' peaks any sharper."""
+    if not (seen := _plateaus(field, 0, sample, weights, contrast)):
+        return False
+    points, shares, logs, unit = seen
+    new, old = (logs - sample.off_grid(each)[0, points] for each in (field.trend, field.anchor))
+    moved = np.sqrt(np.cov(new - old, aweights=shares, bias=True))
+    sharper = _width(old, shares, unit, sample.chances[points]) - _width(new, shares, unit, sample.chances[points])
+    return bool(moved > _SLIGHT * unit and sharper < _CLEARLY)
+
+
+def _plateaus(
+    field: Field, channel: int, sample: Sample, weights: np.ndarray, contrast: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
+    """Points that show the field, their shares and logarithms, and the contrast among those logarithms."""
+    values = sample.level[channel].astype(float)
+    response = field.lift[channel] + field.gain * values
+    # Small plateaus of a bright material say more than a vast one that is nearly dark.
+    points, shares = sample.drawn(weights * np.where(field.shows_in(response, contrast), response, 0), _POINTS)
+    if not len(points):
+        return None
+    logs = np.log(response[points]) / field.gain if field.gain else values[points]
+    return points, shares / shares.sum(), logs, contrast / float(np.average(response[points], weights=shares))
 
 
 def _trend(
     field: Field, channel: int, sample: Sample, weights: np.ndarray, contrast: float, basis: Basis
 ) -> np.ndarray:
-    values = sample.level[channel].astype(float)
-    response = field.lift[channel] + field.gain * values
-    weights = weights * field.shows_in(response, contrast)
-    if not weights.any():
+    if not (seen := _plateaus(field, channel, sample, weights, contrast)):
         return np.zeros(sample.nodes.shape, np.float32)
-    # Small plateaus of a bright material say more than a vast one that is nearly dark.
-    points, shares = drawn(weights * response, _POINTS)
-    logs = np.log(response[points]) / field.gain if field.gain else values[points]
-    tiles, shares = basis.tile_of[sample.cells[points]], shares / shares.sum()
-    unit = contrast / (shares @ response[points])  # the contrast, among the logarithms
+    points, shares, logs, unit = seen
+    tiles = basis.tile_of[sample.cells[points]]
     design, kernels = (
         basis.at_tiles[tiles] - shares @ basis.at_tiles[tiles],
         _KERNELS * unit,
     )
-    normal, prior = design.T * shares @ design, np.eye(design.shape[1]) / _INDEPENDENT
+    independent = min(1 / np.square(np.bincount(tiles, shares)).sum() / _TILES_ALIKE, _MOST_INDEPENDENT)
+    normal, prior = design.T * shares @ design, np.eye(design.shape[1]) / independent
 
     def sharpened(terms: np.ndarray, widths: np.ndarray, free: np.ndarray) -> np.ndarray:
         terms, own = terms.copy(), np.ix_(free, free)
@@ -69,12 +90,19 @@ def _trend(
             terms[free] += np.linalg.solve((shares @ scores**2 * normal + prior)[own], pull[free])
         return terms
 
-    rivals, fine = [np.zeros(len(prior))], kernels[len(kernels) // 2 :]
-    for degree in _DEGREES:
-        free = basis.degrees <= degree
-        rivals += [sharpened(rivals[0], kernels, free), sharpened(_from_slopes(logs, tiles, basis, free), fine, free)]
-    terms = min(rivals, key=lambda each: _width(logs - design @ each, shares, unit) + each @ prior @ each / 2)
-    return basis.on_nodes(terms) - np.float32(shares @ basis.at_tiles[tiles] @ terms)
+    def score(terms: np.ndarray) -> float:
+        return _width(logs - design @ terms, shares, unit, sample.chances[points]) + terms @ prior @ terms / 2
+
+    terms = flat = np.zeros(len(prior))
+    for degree in _DEGREES:  # a higher one must earn its place
+        free, order = basis.degrees <= degree, np.argsort(sample.chances[points])
+        sloped = sharpened(_from_slopes(logs, tiles, order, basis, free), kernels[len(kernels) // 2 :], free)
+        # On to the optimum itself, which depends less on chance than the ways there.
+        rival = sharpened(
+            min(sharpened(flat, kernels, free), sloped, key=score), np.full_like(kernels, kernels[-1]), free
+        )
+        terms = rival if score(rival) < score(terms) - _CHANCE else terms
+    return basis.on_nodes(terms, tiles) - np.float32(shares @ basis.at_tiles[tiles] @ terms)
 
 
 def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray:
@@ -86,17 +114,17 @@ def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray
     return -slope / density / (kernel / 4)
 
 
-def _width(values: np.ndarray, shares: np.ndarray, contrast: float) -> float:
+def _width(values: np.ndarray, shares: np.ndarray, contrast: float, chances: np.ndarray) -> float:
     """The log of the peaks' width, from Fisher's information. Unlike the entropy, it gains nothing by merging two."""
-    jitter = np.random.default_rng(0).standard_normal(len(values))  # a peak of one value has no slope to measure
+    jitter = special.ndtri((chances * _POINTS**2 % 1).clip(1e-6, 1))  # a peak of one value has no slope to measure
     scores = (_scores(values + kernel * jitter, shares, kernel) for kernel in _JUDGING_KERNELS * contrast)
     return -0.5 * float(np.mean([np.log(shares @ each**2 + 1e-30) for each in scores]))
 
 
-def _from_slopes(logs: np.ndarray, tiles: np.ndarray, basis: Basis, free: np.ndarray) -> np.ndarray:
+def _from_slopes(logs: np.ndarray, tiles: np.ndarray, order: np.ndarray, basis: Basis, free: np.ndarray) -> np.ndarray:
     """A fit under Cauchy's loss to the steps between neighbouring tiles; a step between materials is an outlier."""
     grid = np.full(basis.shape, -1)
-    grid.flat[tiles] = np.arange(len(tiles))
+    grid.flat[tiles[order]] = order
     pairs = np.hstack([[(ahead := np.moveaxis(grid, axis, 0))[1:].ravel(), ahead[:-1].ravel()] for axis in range(3)])
     pairs = pairs[:, (pairs >= 0).all(axis=0)]
     design, steps = np.subtract(*basis.at_tiles[tiles[pairs]]) * free, np.subtract(*logs[pairs])

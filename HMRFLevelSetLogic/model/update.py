@@ -46,6 +46,7 @@ class UpdateRule:
     robust: bool  # a point far from its component's mean counts less
     clustering: bool = False  # the papers' local clustering: the field is seen through the kernel
     exact: bool = False  # equation 30 as printed, which lets haze set the gain where there is nothing else
+    exhaustive: bool = False  # every voxel is of one of the classes, so what is off their levels is shading
     fixed_means: bool = False
     ranks: tuple[tuple[float, float], ...] = ()  # for each component, the quantiles between which its mean must lie
 
@@ -56,7 +57,9 @@ def update(model: Model, sample: Sample, evidence: Evidence, rule: UpdateRule) -
     weights, values = evidence
     errors = model.corrected(values, sample) - mixture.means.T[:, :, None]
     if rule.robust:
-        scales = mixture.sds if field is None else np.maximum(mixture.sds, _UNFOUND * field.response(mixture.means))
+        scales = np.minimum(mixture.sds, np.where(mixture.solid, mixture.widths, np.inf)[:, None])
+        if field is not None and rule.exhaustive:
+            scales = np.maximum(scales, _UNFOUND * field.response(mixture.means))
         distance = np.square(errors / scales.T[:, :, None]).mean(axis=0)
         weights = weights / np.square(1 + np.minimum(distance * np.float32(_OUTLIER**-2), 1e6))
     totals = weights.sum(axis=1)
@@ -87,9 +90,9 @@ def _with_new_field(
     components, points = np.nonzero(evidence.weights)
     weights, cells = evidence.weights[components, points], sample.cells[points]
     means, trends = mixture.means.copy(), np.zeros_like(field.values)
-    if rule.degree:
+    if rule.degree and not field.held:
         basis = basis_on(sample.nodes, rule.degree)
-        rows, shape = components * len(basis.middles) + basis.tile_of[cells], (len(means), len(basis.middles))
+        rows, shape = components * len(basis.at_tiles) + basis.tile_of[cells], (len(means), len(basis.at_tiles))
         totals = np.bincount(rows, weights, np.prod(shape)).reshape(shape)
         # The points of a tile share most of their error, so beyond the usual number more of them add little.
         usual = np.array([[each @ each / (each.sum() + 1e-30) / 4] for each in totals])
@@ -97,7 +100,7 @@ def _with_new_field(
         for channel, response in enumerate(field.response(mixture.means).T.astype(float)):
             targets = np.bincount(rows, weights * errors[channel, components, points], totals.size).reshape(shape)
             targets = targets / (totals + 1e-30) + np.outer(
-                response, (field.trend - field.anchor)[channel].ravel()[basis.middles]
+                response, basis.tile_means((field.trend - field.anchor)[channel])
             )
             # A class that varies in itself, as grey matter does, says less about the field.
             trust = mixture.sds[:, channel, None] ** -2.0 if rule.robust else 1

@@ -12,9 +12,9 @@ from ..voxels.grid import Region
 from .patches import read_around
 from .sample import Sample
 from .scan import Scan
-from .statistics import drawn, quantile
+from .statistics import quantile
 
-_RAYS = 6000
+_RAYS = 8000
 _REACH = 8  # voxels each way, which spans an edge with a blur of three
 _FOOT = 0.2  # an edge ends where its slope has fallen to this share of the steepest
 _STEEP = 3.5  # times the usual slope; Gaussian noise exceeds it at one voxel in 500
@@ -43,12 +43,10 @@ def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges
     """Follows the gradient both ways from points that are steeper than noise."""
     slopes = np.linalg.norm(sample.gradient[0], axis=0)
     # Where most of what is not blank is an edge, as in a drawing, the usual slope is an edge's own.
-    steep = np.flatnonzero((slopes > min(_STEEP * sample.usual(sample.slope), slopes.max() / 2)) & (sample.weights > 0))
-    if not len(steep):
-        return Edges(np.zeros((2, 0), np.float32), np.zeros(0), steep)
-    steep = steep[np.argsort(sample.level[0, steep])]
-    chosen, weights = drawn(sample.weights[steep], _RAYS)
-    points = steep[chosen]
+    steep = slopes > min(_STEEP * sample.usual_slope, slopes.max() / 2)
+    points, weights = sample.drawn(sample.weights * steep, _RAYS)
+    if not len(points):
+        return Edges(np.zeros((2, 0), np.float32), np.zeros(0), points)
     directions = np.zeros((3, len(points)))
     directions[sample.lattice.axes] = sample.gradient[0][:, points]
     directions /= np.abs(directions).max(axis=0)

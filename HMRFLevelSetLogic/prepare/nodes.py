@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ..voxels.blocks import extent
 from ..voxels.grid import Region
 from ..voxels.lattice import separable
+from .landmark import Landmark
 
 _MOST_ON_AN_AXIS = 512  # the field's kernels are matrices of this size
 
@@ -22,13 +24,17 @@ class Nodes:
     spacing: tuple[float, ...]  # of the voxels, as in `Scan`
 
     @classmethod
-    def spread(cls, box: Region, spacing: tuple[float, ...], most: float) -> Nodes:
-        """At most this many nodes, centred in the box, and as evenly spaced in space as the voxels allow."""
+    def spread(cls, box: Region, spacing: tuple[float, ...], most: float, ranks: Sequence[int] = ()) -> Nodes:
+        """At most this many nodes, centred in the box, and as evenly spaced in space as the voxels allow.
+
+        Axes that tie are thinned together or, given their `ranks`, in that order.
+        """
         sizes = extent(box)
         strides = [math.ceil(n / _MOST_ON_AN_AXIS) for n in sizes]
         while math.prod(math.ceil(n / stride) for n, stride in zip(sizes, strides, strict=True)) > most:
             gaps = [(s + 1) * h if s < n else math.inf for n, s, h in zip(sizes, strides, spacing, strict=True)]
-            strides = [stride + (gap == min(gaps)) for stride, gap in zip(strides, gaps, strict=True)]
+            keys = list(zip(gaps, ranks or (0, 0, 0), strict=True))
+            strides = [stride + (key == min(keys)) for stride, key in zip(strides, keys, strict=True)]
         parts = zip(box, sizes, strides, strict=True)
         return cls(tuple(range(part.start + (n - 1) % s // 2, part.stop, s) for part, n, s in parts), spacing)
 
@@ -50,14 +56,21 @@ class Nodes:
         pairs = zip(voxels, self.indices, strict=True)
         return np.ravel_multi_index([(at - n.start + n.step // 2) // n.step for at, n in pairs], self.shape, "clip")
 
-    def one_in_each_cell(self, box: Region) -> np.ndarray:
-        """A voxel at a seeded random place in each cell, so that no periodic structure falls in step with them."""
-        random, voxels = np.random.default_rng(0), np.indices(self.shape, np.int32).reshape(3, -1)
-        for at, along, part in zip(voxels, self.indices, box, strict=True):
-            at[:] = along.start - along.step // 2 + at * along.step + random.integers(along.step, size=len(at))
-            at[at >= part.stop] = -1
-            at[at < part.start] = -1
-        return voxels[:, (voxels >= 0).all(axis=0)]
+    def tied_to(self, landmark: Landmark, box: Region) -> Nodes:
+        """Shifted so that the landmark is in the corner of a cell, and covering the box."""
+        corners = (landmark.voxel + (landmark.signs < 0)).ravel().tolist()
+        parts = ((part, corner, along.step) for part, corner, along in zip(box, corners, self.indices, strict=True))
+        indices = (range(p.start - (p.start - corner) % s + s // 2, p.stop + s // 2, s) for p, corner, s in parts)
+        return Nodes(tuple(indices), self.spacing)
+
+    def one_in_each_cell(self, landmark: Landmark, box: Region) -> np.ndarray:
+        """A voxel at a random place in each cell, so that no periodic structure falls in step with them."""
+        strides = np.array([[along.step] for along in self.indices])
+        cells = landmark.relative(np.reshape(np.meshgrid(*self.indices, indexing="ij"), (3, -1))) // strides
+        within = np.array([landmark.chances(cells, stream) for stream in landmark.ranks.ravel()]) * strides
+        voxels = landmark.voxel + (cells * strides + within.astype(int)) * landmark.signs
+        starts, stops = np.transpose([[[part.start, part.stop]] for part in box], (2, 0, 1))
+        return voxels[:, ((voxels >= starts) & (voxels < stops)).all(axis=0)].astype(np.int32)
 
     def interpolate(self, grid: np.ndarray, region: Region) -> np.ndarray:
         """Values at the nodes, linearly interpolated at the voxels of a region. Leading axes are kept."""

@@ -15,7 +15,7 @@ from .sample import Sample, leftover_terms, patch_terms
 _FLATTEST = 0.3  # the share of each class whose roughness is taken for noise
 _LOW_TAIL = 0.05  # of a class's structure, which edges do not reach
 _TEXTURE = 1.4  # even the plainest tissue has about this much more variance in its slopes than its noise explains
-_LOUDEST = 3  # times the deviation elsewhere. More is a class that has no interior, and shows its edges
+_LOUDEST = 3  # times the deviation elsewhere. More is a class that shows its edges
 _UNEVEN = 1.5  # the variance in a class's flat places, over that in its quietest
 _FEWEST = 200  # points that a class needs to be asked
 _MAP_CELLS = 1000
@@ -38,21 +38,22 @@ def rough_noise(sample: Sample) -> np.ndarray:
     return np.sqrt([_variance(each, _freedoms(sample)[1], _FLATTEST) if len(each) else 0.0 for each in varied])
 
 
-def class_noise(sample: Sample, labels: np.ndarray, box: Region) -> tuple[float, NoiseMap]:
+def class_noise(sample: Sample, labels: np.ndarray, solid: np.ndarray, box: Region) -> tuple[float, NoiseMap]:
     """The deviation of the white noise that would disturb a boundary as much as the scan's own noise does.
 
     Reconstruction filters correlate neighbouring voxels, which moves noise from a patch's roughness into its slopes.
-    The class that shows this least has the least anatomy in its slopes, and gives the factor. Points with
-    label 0 are of a material that has no interior, and are not asked.
+    The class that shows this least has the least anatomy in its slopes, and gives the factor. A class that is not
+    `solid` has only edges, and is asked only if no other answers.
     """
     smooth, rough = _freedoms(sample)
     chosen = np.flatnonzero(sample.complete[: sample.even])
     chosen = chosen if len(chosen) > _FEWEST else np.arange(sample.even)
-    chosen = chosen[labels[chosen] > 0] if labels[chosen].any() else chosen
     structure, roughness = (each[:, chosen].mean(axis=0) for each in (sample.structure, sample.roughness))
     variances, factors, unclipped, quiet = [], [], [], np.zeros(len(chosen))
     counts = np.bincount(labels[chosen])
-    for label in np.flatnonzero(counts >= min(_FEWEST, counts.max())):
+    for label in sorted(np.flatnonzero(counts >= min(_FEWEST, counts.max())), key=lambda label: not solid[label - 1]):
+        if variances and not solid[label - 1]:
+            break
         own = (labels[chosen] == label) & (roughness > 0)
         blank = 1 - np.count_nonzero(own) / counts[label]
         if blank > _FLATTEST:  # masked, or drawn without noise
@@ -72,9 +73,8 @@ def class_noise(sample: Sample, labels: np.ndarray, box: Region) -> tuple[float,
     if not variances:
         return 0.0, _mapped(sample, chosen, quiet, box)
     variance = np.median(np.minimum(variances, _LOUDEST**2 * min(unclipped, default=np.inf)))
-    return float(np.sqrt(variance * np.clip(min(factors) / _TEXTURE, 1, _LOUDEST**4))), _mapped(
-        sample, chosen, quiet, box
-    )
+    noise = float(np.sqrt(variance * np.clip(min(factors) / _TEXTURE, 1, _LOUDEST**4)))
+    return min(noise, sample.most_noise), _mapped(sample, chosen, quiet, box)
 
 
 def _mapped(sample: Sample, points: np.ndarray, quiet: np.ndarray, box: Region) -> NoiseMap:
@@ -94,8 +94,8 @@ def _freedoms(sample: Sample) -> tuple[int, int]:
     return len(patch_terms(sample.nodes.spacing)), len(leftover_terms(sample.nodes.spacing))
 
 
-def _variance(mean_squares: np.ndarray, freedom: int, quantile: float) -> float:
+def _variance(mean_squares: np.ndarray, freedom: int, share: float) -> float:
     """From a quantile of χ² over its degrees of freedom, by Wilson and Hilferty's approximation."""
     spread = 2 / (9 * freedom)
-    ratio = max(1 - spread + NormalDist().inv_cdf(quantile) * spread**0.5, spread) ** 3
-    return float(np.quantile(mean_squares, quantile)) / ratio
+    ratio = max(1 - spread + NormalDist().inv_cdf(share) * spread**0.5, spread) ** 3
+    return float(np.quantile(mean_squares, share)) / ratio

@@ -77,7 +77,9 @@ def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadde
     for value in values.tolist():
         own = centres == value
         clear = ~(voxels == value).any(axis=0) & (centres > min(value, _BELOW_ANY_AIR))
-        in_air = clear.any() and np.quantile(centres[clear].astype(float), 0.02) > -1100 and value < centres[clear].min()
+        in_air = (
+            clear.any() and np.quantile(centres[clear].astype(float), 0.02) > -1100 and value < centres[clear].min()
+        )
         if (
             value < _BELOW_ANY_AIR
             and (in_air or not clear.any())

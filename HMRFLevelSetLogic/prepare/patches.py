@@ -8,15 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..voxels.blocks import Runner, by_block, scattered, split
+from ..voxels.blocks import Runner, by_block, split
 from ..voxels.grid import Region
 from ..voxels.lattice import pick
+from .landmark import Landmark
 from .nodes import Nodes
 from .scan import Scan
 
 # The darkest and the brightest such shares of a scan are sampled on their own, each with this share of the points.
 # Bone in a body is about the first, and a bead in air the second.
-_TAILS, _TAIL_POINTS = (0.03, 0.0005), 0.04
+_TAILS, _TAIL_POINTS = (0.03, 0.0005), 0.12
+_TAIL_STREAM = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Patches:
     """The stored intensities in the 3 × 3 × 3 patch round each point of the sample."""
 
     nodes: Nodes
+    landmark: Landmark
     even: int  # so many points come first, at most one in a cell
     voxels: np.ndarray  # z, y, x × points
     weights: np.ndarray  # how many voxels each point stands for
@@ -42,14 +45,15 @@ def patch_offsets(spacing: tuple[float, ...]) -> np.ndarray:
     return np.array(list(itertools.product(*[(-1, 0, 1) if math.isfinite(h) else (0,) for h in spacing])))
 
 
-def even_patches(scan: Scan, box: Region, nodes: Nodes, runner: Runner) -> Patches | None:
+def even_patches(scan: Scan, box: Region, nodes: Nodes, landmark: Landmark, runner: Runner) -> Patches | None:
     """None if no point is usable."""
-    voxels = nodes.one_in_each_cell(box)
+    nodes = nodes.tied_to(landmark, box)
+    voxels = nodes.one_in_each_cell(landmark, box)
     tasks = [(scan, voxels[:, own], nodes.cell_voxels) for own in by_block(split(box), voxels) if len(own)]
     if not (pieces := [each for each in runner.map(_patches_at, tasks) if len(each[1])]):
         return None
     voxels, weights, complete, priors, *channels = (np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
-    return Patches(nodes, len(weights), voxels, weights, complete, priors, channels)
+    return Patches(nodes, landmark, len(weights), voxels, weights, complete, priors, channels)
 
 
 def with_tails(patches: Patches, scan: Scan, box: Region, runner: Runner) -> Patches:
@@ -59,30 +63,26 @@ def with_tails(patches: Patches, scan: Scan, box: Region, runner: Runner) -> Pat
     centres, blocks = patches.centres[0], split(box)
     ranks = np.array([*_TAILS[::-1], *(1 - tail for tail in _TAILS)]) * len(centres)
     limits = np.sort(centres)[ranks.astype(int)]
-    most = math.ceil(_TAIL_POINTS * len(centres) / len(blocks)) + len(patches.channels[0])
+    rates = np.minimum(_TAIL_POINTS / np.array(_TAILS) / patches.nodes.cell_voxels, 1)
     weights = np.where((centres < limits[1]) | (centres > limits[2]), np.float32(0), patches.weights)
     pieces = [(patches.voxels, weights, patches.complete, patches.priors, *patches.channels)]
-    pieces += filter(None, runner.map(_tails_in, [(scan, block.core, limits, most) for block in blocks]))
+    pieces += filter(
+        None, runner.map(_tails_in, [(scan, block.core, patches.landmark, limits, rates) for block in blocks])
+    )
     voxels, weights, complete, priors, *channels = (np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
-    return Patches(patches.nodes, patches.even, voxels, weights, complete, priors, channels)
+    return Patches(patches.nodes, patches.landmark, patches.even, voxels, weights, complete, priors, channels)
 
 
-def _tails_in(scan: Scan, region: Region, limits: np.ndarray, most: int) -> tuple[np.ndarray, ...] | None:
+def _tails_in(
+    scan: Scan, region: Region, landmark: Landmark, limits: np.ndarray, rates: np.ndarray
+) -> tuple[np.ndarray, ...] | None:
     (values, *_), usable = scan.read_raw(region)
     rare = np.flatnonzero(((values < limits[1]) | (values > limits[2])) & usable)
-    if not len(rare):
-        return None
     found = pick(values.ravel(), rare)
-    strata = (found < limits[0]) + 2 * (found > limits[2]) + (found > limits[3])
-    chosen, weights = [], []
-    for stratum in np.unique(strata):
-        every = rare[strata == stratum]
-        # In order of intensity, so that the points drawn hardly depend on how the scan is stored.
-        every = every[np.argsort(found[strata == stratum], kind="stable")]
-        chosen.append(every[scattered(len(every), most)])
-        weights.append(np.full(len(chosen[-1]), len(every) / len(chosen[-1])))
-    voxels = np.array(np.unravel_index(np.concatenate(chosen), values.shape)) + [[part.start] for part in region]
-    return _patches_at(scan, voxels.astype(np.int32), np.concatenate(weights))
+    rate = np.where((found < limits[0]) | (found > limits[3]), rates[1], rates[0])
+    voxels = np.array(np.unravel_index(rare, values.shape)) + [[part.start] for part in region]
+    chosen = landmark.chances(landmark.relative(voxels), _TAIL_STREAM) < rate
+    return _patches_at(scan, voxels[:, chosen].astype(np.int32), 1 / rate[chosen]) if chosen.any() else None
 
 
 def _patches_at(scan: Scan, voxels: np.ndarray, weights: np.ndarray | int) -> tuple[np.ndarray, ...]:

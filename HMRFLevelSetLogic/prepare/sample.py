@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..voxels.blocks import scattered
 from ..voxels.lattice import Lattice, pick
 from .nodes import Nodes
 from .patches import Patches, patch_offsets
 from .scan import Scan
-from .statistics import SD_PER_MAD
+from .statistics import SD_PER_MAD, quantile
 
 _CHUNK = 16384  # patches whose working arrays fit the cache
 _CREST = 3  # deviations by which a voxel must leave its patch's mean before that is shape, and not noise
 THICK = 1.9  # slices this much thicker than the finest spacing show different things
+_CHOICE_STREAM = 4
+_TAIL, _TAIL_DEVIATIONS = np.array([0.001, 0.01]), 0.55  # Gaussian noise has 0.76 between these quantiles; less is safe
 _CUT = 0.02  # the weight of a patch that the mask cuts
 
 
@@ -27,11 +28,13 @@ class Sample:
     """What the patch round each point holds. Arrays have the points last, and most have the channels first."""
 
     nodes: Nodes
+    most_noise: float  # a bound on its deviation
     even: int  # so many points come first, at most one in a cell
     voxels: np.ndarray
     weights: np.ndarray  # how many voxels each point stands for
     complete: np.ndarray  # the whole patch is usable
     priors: np.ndarray
+    chances: np.ndarray  # uniform and fixed for each voxel; every choice among the points goes by them
     centre: np.ndarray
     level: np.ndarray  # the patch's mean, or nearer to its centre on a thin wall
     laplacian: np.ndarray
@@ -55,13 +58,25 @@ class Sample:
         centre, offset, gradient, structure, roughness = (
             np.concatenate(each, -1) for each in zip(*summaries, strict=True)
         )
-        level = centre.copy()
-        for own, shift in zip(level, offset, strict=True):
+        level, bounds = centre.copy(), [_noise_bound(each, patches.weights) for each in centre]
+        for own, shift, bound in zip(level, offset, bounds, strict=True):
             if (varied := np.abs(shift[: patches.even][shift[: patches.even] != 0])).size:
-                limit = np.float32(_CREST * SD_PER_MAD * np.median(varied))
+                limit = np.float32(_CREST * min(SD_PER_MAD * np.median(varied), bound))
                 own += np.clip(shift, -limit, limit)
-        given = patches.nodes, patches.even, patches.voxels, patches.weights, patches.complete, patches.priors
-        return cls(*given, centre, level, 3 * offset, gradient, structure, roughness)
+        chances = patches.landmark.chances(patches.landmark.relative(patches.voxels), _CHOICE_STREAM)
+        given = patches.even, patches.voxels, patches.weights, patches.complete, patches.priors
+        return cls(
+            patches.nodes,
+            float(np.mean(bounds)),
+            *given,
+            chances,
+            centre,
+            level,
+            3 * offset,
+            gradient,
+            structure,
+            roughness,
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -87,8 +102,17 @@ class Sample:
         """How much a point counts: the voxels that it stands for, and few of them where the mask cuts its patch."""
         return self.weights * np.where(self.complete, np.float32(1), np.float32(_CUT))
 
-    def usual(self, measure: np.ndarray) -> float:
-        """Its lower quartile: what noise and texture give. A clipped or masked background is left out."""
+    @cached_property
+    def usual_slope(self) -> float:
+        """What noise and texture give. Even correlated noise changes by only half its deviation from voxel to voxel."""
+        return min(self._lower_quartile(self.slope), self.most_noise / 2)
+
+    @cached_property
+    def usual_structure(self) -> float:
+        return min(self._lower_quartile(self.structure.sum(axis=0)), len(self.structure) * self.most_noise**2)
+
+    def _lower_quartile(self, measure: np.ndarray) -> float:
+        """A clipped or masked background is left out."""
         centres, blank = self.centre[0, : self.even], self.structure[0, : self.even] == 0
         if blank.any():
             blank &= centres == np.quantile(centres[blank], 0.5, method="lower")
@@ -102,14 +126,31 @@ class Sample:
     def off_grid(self, grid: np.ndarray) -> np.ndarray:
         return pick(grid.reshape(*grid.shape[:-3], -1), self.cells)
 
-    def thinned(self, most: int) -> Sample:
-        """At most this many even points, and as many of the others."""
-        even, rare = scattered(self.even, most), scattered(len(self) - self.even, most)
-        index = np.concatenate([even, self.even + rare])
-        arrays: dict[str, Any] = {each.name: pick(getattr(self, each.name), index) for each in fields(self)[2:]}
-        arrays["weights"][: len(even)] *= self.even / len(even)
-        arrays["weights"][len(even) :] *= (len(self) - self.even) / max(len(rare), 1)
-        return replace(self, even=len(even), **arrays)
+    def thinned(self, count: int) -> Sample:
+        """About this many of the points."""
+        share = min(count / len(self), 1)
+        index = np.flatnonzero(self.chances < share)
+        arrays: dict[str, Any] = {each.name: pick(getattr(self, each.name), index) for each in fields(self)[3:]}
+        arrays["weights"] /= share
+        arrays["chances"] /= share
+        return replace(self, even=int(np.searchsorted(index, self.even)), **arrays)
+
+    def drawn(self, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """About this many points, each as likely as its weight, and the weight that each then stands for."""
+        likelihood = np.minimum(weights * (count / (weights.sum(dtype=float) + 1e-300)), 1)
+        chosen = np.flatnonzero(self.chances < likelihood)
+        return chosen, weights[chosen] / likelihood[chosen]
+
+
+def _noise_bound(values: np.ndarray, weights: np.ndarray) -> float:
+    """Fine structure stays between its materials' levels, and only noise leads beyond. So the tails bound the noise.
+
+    The wider one counts, since clipping or a magnitude image sharpens the other. Where both are clipped, none is known.
+    """
+    return (
+        float(np.ptp(quantile(values, weights, np.array([_TAIL, 1 - _TAIL])), axis=1).max()) / _TAIL_DEVIATIONS
+        or np.inf
+    )
 
 
 def patch_terms(spacing: tuple[float, ...]) -> np.ndarray:

@@ -16,10 +16,3 @@ def quantile(values: np.ndarray, weights: np.ndarray, share: float | tuple[float
 
 def median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(quantile(values, weights, 0.5))
-
-
-def drawn(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Systematic resampling: at most `count` of the points, and the weight that each then stands for."""
-    below = np.cumsum(weights, dtype=float)
-    chosen, times = np.unique(np.searchsorted(below, (np.arange(count) + 0.5) * below[-1] / count), return_counts=True)
-    return chosen, times * below[-1] / count

@@ -12,6 +12,7 @@ from ..voxels.blocks import Runner, extent, split, whole
 from ..voxels.grid import Region
 from .edges import Edges, find_edges
 from .impulses import despiked
+from .landmark import find_landmark
 from .nodes import Nodes
 from .noise import rough_noise
 from .padding import find_padding
@@ -65,10 +66,13 @@ def _evenly(scan: Scan, runner: Runner, most: int) -> tuple[Region, Patches]:
     box, usable = whole(scan.grid.shape), math.prod(scan.grid.shape)
     if scan.mask is not None or any(channel.dtype.kind == "f" for channel in scan.channels):
         box, usable = _usable_box(scan, runner)
+    landmark = find_landmark(scan, box, runner)
     cells = most * min(math.prod(extent(box)) / usable, _SPARSEST)
-    patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, cells), runner)
+    patches = even_patches(
+        scan, box, Nodes.spread(box, scan.spacing, cells, landmark.ranks.ravel().tolist()), landmark, runner
+    )
     if not patches or patches.even < min(usable, _FEWEST_POINTS, most // _SPARSEST):  # a thin mask in a large box
-        patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, _MOST_CELLS), runner)
+        patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, _MOST_CELLS), landmark, runner)
     if not patches:
         raise InputError("the usable voxels are too few and too scattered to sample; check the mask, or crop the scan")
     return box, patches

@@ -9,6 +9,7 @@ from HMRFLevelSetLogic.engine.weights import chosen_method, make_recipe
 from HMRFLevelSetLogic.model.mixture import Mixture
 from HMRFLevelSetLogic.model.problem import BlockData, Problem
 from HMRFLevelSetLogic.model.update import Model
+from HMRFLevelSetLogic.prepare.landmark import find_landmark
 from HMRFLevelSetLogic.prepare.nodes import Nodes
 from HMRFLevelSetLogic.prepare.patches import even_patches
 from HMRFLevelSetLogic.prepare.sample import Sample
@@ -33,7 +34,7 @@ def sample_of(image, spacing=(1, 1, 1)):
     scan = scan_of(image, spacing)
     box = whole(image.shape)
     with running(1) as runner:
-        return Sample.of(even_patches(scan, box, Nodes.spread(box, scan.spacing, image.size), runner), scan)
+        return Sample.of(even_patches(scan, box, Nodes.spread(box, scan.spacing, image.size), find_landmark(scan, box, runner), runner), scan)
 
 
 def mixture_of(means, sds=None, classes=None, sizes=None):
@@ -44,7 +45,7 @@ def mixture_of(means, sds=None, classes=None, sizes=None):
         sds,
         np.array(sizes or [1 / count] * count),
         *[np.array(classes or range(count))] * 2,
-        np.ones(count, bool),
+        np.full(count, np.inf),
     )
 
 

@@ -1,0 +1,140 @@
+"""The first witness of a scan's materials: its plateaus and the crests of its thin walls, without their shading."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..prepare.edges import Edges
+from ..prepare.sample import Sample
+from ..prepare.statistics import median, quantile
+from .peaks import RESOLUTION, Density
+
+# Slopes, over the contrast, at which a point stops counting. The first keeps the crests of thin walls, and the others
+# part a thin or a faint layer from the edges on its two sides.
+FLAT = (0.08, 0.03, 0.01)
+_NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
+_CREST = 0.7  # blur σ lowers a wall that is 2σ thick by this times σ² times its Laplacian
+_SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
+_POINTS_FOR_A_MEDIAN = 3000
+_OUTER = (0.97, 0.997)  # quantiles of a class. A Gaussian's mean lies 2.17 times their distance inside the first
+_GAUSSIAN_SPLIT = 0.6  # a little under the 2/π of its variance that halving a Gaussian explains
+
+
+def flatness(sample: Sample, contrast: float, slope: float = FLAT[0]) -> np.ndarray:
+    """1 on a plateau and on the crest of a thin wall, and 0 on an edge."""
+    return _biweight(sample.slope**2, (_NOISY * sample.usual_slope) ** 2 + (slope * contrast) ** 2)
+
+
+def plateaus(sample: Sample, contrast: float) -> np.ndarray:
+    """1 on a plateau alone. A crest's height depends on its wall's thickness."""
+    return _biweight(sample.structure.sum(axis=0), 2 * _NOISY * sample.usual_structure + (FLAT[1] * contrast) ** 2)
+
+
+def _biweight(squares: np.ndarray, limit: float) -> np.ndarray:
+    return np.square(np.clip(1 - squares / np.float32(limit), 0, 1))
+
+
+def nearest(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The index of the nearest of these rising levels."""
+    return np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
+
+
+class Split(NamedTuple):
+    component: int
+    halves: np.ndarray  # 2 × channels
+    between: float  # the share of the component's variance that lies between them
+
+
+class Flats:
+    """`values` are the sample's levels, channels first. `levels` are always the first channel's, and rise."""
+
+    def __init__(self, sample: Sample, values: np.ndarray, edges: Edges, slope: float) -> None:
+        self.contrast, self._trust = edges.contrast, sample.trust
+        weights = flatness(sample, self.contrast, slope) * sample.trust
+        flat = np.flatnonzero(weights := weights if weights.any() else sample.trust)
+        self.values, self.weights = values[:, flat], weights[flat]
+        self._voxels, self._chances = sample.weights[flat], sample.chances[flat]
+        self._centres = values[0] + sample.centre[0] - sample.level[0]  # of every point
+        self._sharpened = (self._centres - _CREST * edges.width**2 * sample.laplacian[0])[flat]
+        axes = sample.gradient.shape[1]
+        self._white = sample.roughness[0, flat] * (2.0**-axes - 3.0**-axes)  # an edge's ends average fewer voxels
+        middle = median(edges.ends.mean(axis=0), edges.areas) if len(edges.areas) else 0.5
+        self.density = Density(self.values[0], self.weights, self._voxels, middle, self.contrast)
+        # Thin walls of a material make a peak of their own, short of its level. Without the blur they reach it.
+        peaks = self.density.peaks()
+        reach = ((peaks - peaks[:, None]) * (self.unblurred(peaks)[:, None] - peaks) > 0).any(axis=1)
+        self.peaks = peaks[~reach | reach.all()]
+
+    def _members(self, levels: np.ndarray) -> dict[int, np.ndarray]:
+        """Some of the points at each level that has any."""
+        owners = nearest(levels, self.values[0])
+        members = {k: np.flatnonzero(owners == k) for k in np.unique(owners).tolist()}
+        return {k: own[self._chances[own] < _POINTS_FOR_A_MEDIAN / len(own)] for k, own in members.items()}
+
+    def spreads(self, levels: np.ndarray) -> np.ndarray:
+        """The deviation of an edge's end about each level."""
+        spreads = np.zeros(len(levels))
+        for k, own in self._members(levels).items():
+            spread = _SD_PER_QUARTILE * quantile(np.abs(self.values[0, own] - levels[k]), self.weights[own], 0.25)
+            spreads[k] = np.sqrt(spread**2 + median(self._white[own], self.weights[own]))
+        return np.maximum(spreads, self.contrast / RESOLUTION)
+
+    def unblurred(self, levels: np.ndarray) -> np.ndarray:
+        """Where each level would lie without the blur."""
+        unblurred = levels.astype(float)
+        for k, own in self._members(levels).items():
+            unblurred[k] = median(self._sharpened[own], self.weights[own])
+        return unblurred
+
+    def only_blur(self, levels: np.ndarray) -> np.ndarray:
+        """Which levels are mostly thin walls of the next brighter one and narrow gaps of the next darker."""
+        leaves = np.zeros(len(levels), bool)
+        for k, own in self._members(levels).items():
+            leaves[k] = np.average(nearest(levels, self._sharpened[own]) != k, weights=self.weights[own]) > 0.5
+        return leaves
+
+    def outer_level(self, levels: np.ndarray, side: int) -> float:
+        """Of the darkest (`side` 0) or the brightest (−1) material, if blur has pulled it inwards.
+
+        Where it is thickest it reaches its own level, and its intensities end there; but no further out than the blur
+        explains. A long tail, as of bone, says nothing.
+        """
+        own, sign = nearest(levels, self._centres) == side % len(levels), 1 if side else -1
+        if not self._trust[own].any():
+            return levels[side]
+        near, far = quantile(sign * self._centres[own], self._trust[own], _OUTER)
+        return sign * max(sign * levels[side], min(near - 2.17 * (far - near), sign * self.unblurred(levels)[side]))
+
+    def in_every_channel(self, levels: np.ndarray) -> np.ndarray:
+        """Components × channels. A further channel splits a material that shows distinct peaks in it."""
+        owners = nearest(levels, self.values[0])
+        groups = [([level], np.flatnonzero(owners == k)) for k, level in enumerate(levels)]
+        for values in self.values[1:]:
+            groups, before = [], groups
+            for mean, own in before:
+                own = own if len(own) else np.arange(len(values))
+                points = values[own], self.weights[own]
+                peaks = Density(*points, self._voxels[own], median(*points), self.contrast).peaks()
+                groups += [([*mean, peak], own[nearest(peaks, values[own]) == k]) for k, peak in enumerate(peaks)]
+        return np.array([mean for mean, _ in groups])
+
+    def best_split(self, means: np.ndarray) -> Split:
+        """Otsu's split of the component that is widest and least like one Gaussian, in any one channel."""
+        owners = np.square(self.values[:, None] - means.T[:, :, None]).sum(axis=0).argmin(axis=0)
+        # Where no component has two values, the new one stays empty.
+        best, most = Split(0, np.array([means[0], (means[0] + means[-1] + (len(means) == 1)) / 2]), 0.0), 0.0
+        for k in np.flatnonzero(np.bincount(owners) > 1).tolist():
+            points, weights = self.values[:, owners == k].astype(float), self.weights[owners == k].astype(float)
+            for values in points[np.ptp(points, axis=1) > 0]:
+                order = np.argsort(values)
+                centred, shares = values[order] - np.average(values, weights=weights), weights[order] / weights.sum()
+                below, moments = np.cumsum(shares)[:-1], np.cumsum(shares * centred)[:-1]
+                variance = shares @ centred**2
+                between = np.where(np.diff(centred) > 0, moments**2 / (below * (1 - below) + 1e-12) / variance, 0)
+                if (score := max(between.max() - _GAUSSIAN_SPLIT, 0.01) * variance**0.5) > most:
+                    parts = np.split(order, [between.argmax() + 1])
+                    halves = np.array([np.average(points[:, own], axis=1, weights=weights[own]) for own in parts])
+                    best, most = Split(k, halves, between.max()), score
+        return best

@@ -1,0 +1,66 @@
+"""The second witness of a scan's materials: its strong edges. One is explained if its ends are in two classes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..prepare.edges import Edges
+from ..prepare.statistics import median, quantile
+from .flats import Flats, nearest
+
+_STRONG = 6  # an edge counts when it is this many times as high as the spread of the materials at its ends
+_FLANK = 0.2  # of an edge's height at each end: a new boundary that cuts it there does not explain it
+_CANDIDATES = (np.arange(32) + 0.5) / 32  # quantiles of the unexplained ends
+
+
+class Steps:
+    """`edges` are without their shading, and `raw_heights` with it."""
+
+    def __init__(self, edges: Edges, raw_heights: np.ndarray, flats: Flats) -> None:
+        heights = np.minimum(edges.heights, raw_heights)  # where the gain is low, correcting it raises the noise too
+        strong = heights > _STRONG * flats.spreads(flats.peaks)[nearest(flats.peaks, edges.ends)].max(axis=0)
+        self._flats, self._ends, self._heights = flats, edges.ends[:, strong], heights[strong]
+        self._flanks = self._ends + _FLANK * (self._ends[::-1] - self._ends)
+        # An edge counts by its height, up to the typical one, so that a little metal does not outweigh all else.
+        areas = edges.areas[strong]
+        shares = areas * np.minimum(self._heights, median(self._heights, areas) if strong.any() else 0)
+        self._shares = shares / (shares.sum() + 1e-30)
+
+    def across(self, threshold: float) -> float:
+        """The share of the edges that this intensity cuts."""
+        return float(self._shares @ ((self._flanks[0] < threshold) & (threshold < self._flanks[1])))
+
+    def joined(self, levels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """For each class, the share of the edges that lie between two of its own levels."""
+        low, high = nearest(levels, self._ends)
+        return np.bincount(
+            classes[low], self._shares * ((low != high) & (classes[low] == classes[high])), classes.max() + 1
+        )
+
+    def missing(self, levels: np.ndarray, worth: float, spreads: float) -> list[tuple[float, float]]:
+        """Further levels that would each explain this share of the edges, and how much; the best first.
+
+        Each lies in a gap of its own, and so many `spreads` from its neighbour that it is not the tail of its noise.
+        """
+        (low, high), spread = nearest(levels, self._ends), self._flats.spreads(levels)
+        within = low == high
+        unexplained = within & (self._heights > _STRONG * spread[low])  # the rest is the material's own unevenness
+
+        def gain(level: float) -> float:
+            more = np.sort([*levels, level])
+            won, lost = np.not_equal(*nearest(more, self._flanks)), np.equal(*nearest(more, self._ends))
+            return float(self._shares @ (unexplained & won) - self._shares @ (~within & lost))
+
+        ends, shares = self._ends[:, unexplained].ravel(), np.tile(self._shares[unexplained], 2)
+        owners = nearest(levels, ends)
+        apart = np.abs(ends - levels[owners]) > spreads * spread[owners]
+        ends, shares, gaps = ends[apart], shares[apart], np.searchsorted(levels, ends[apart])
+        found = []
+        for own in gaps == np.unique(gaps)[:, None]:
+            # The best candidate says only how much there is to gain. The mean of the ends is a far steadier level.
+            if (
+                shares[own].sum() > worth
+                and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > worth
+            ):
+                found.append((most, float(np.average(ends[own], weights=shares[own]))))
+        return sorted(found, reverse=True)
