@@ -60,6 +60,7 @@ class Guidance:
 
     mask: Voxels | None = None  # in place of the user's
     channels: tuple[Voxels, ...] = ()  # for the fit, in place of the scan's
+    channel_weights: tuple[float, ...] = ()  # how much each counts, where noise alone does not say; at most 1
     layers_only: bool = False  # there are no classes of intensity, and what no layer covers has label 0
     components: tuple[Component, ...] = ()  # without any, the classes are found in the scan
     order: tuple[int, ...] = ()  # the labels of classes found so, from the darkest up

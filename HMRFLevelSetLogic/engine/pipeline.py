@@ -211,6 +211,7 @@ class _Run:
 def _guided(scan: Scan, guidance: Guidance) -> Scan:
     priors = tuple(each.prior for each in guidance.components if each.prior is not None)
     mask = scan.mask if guidance.mask is None else guidance.mask
+    scan = replace(scan, channel_weights=guidance.channel_weights)
     channels, spread = guidance.channels or scan.channels, guidance.tissue_spread
     return replace(scan, channels=channels, mask=mask, priors=priors or scan.priors, tissue_spread=spread)
 

@@ -28,6 +28,7 @@ class Scan:
     start: Voxels | None = None
     shift: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    channel_weights: tuple[float, ...] = ()  # as in `Guidance`
     tissue_spread: float = 0.0  # as in `Guidance`
 
     @property

@@ -57,7 +57,8 @@ def survey(scan: Scan, runner: Runner, most: int, fixed_range: Range | None = No
     sample = Sample.of(patches, scan := replace(scan, shift=tuple(low for low, _ in ranges), scale=scale))
     if len(ranges) > 1:
         noise = np.maximum(rough_noise(sample), _LEAST_NOISE)
-        scan = replace(scan, scale=tuple((scale * np.clip(noise / noise[0], *_SCALING)).tolist()))
+        scaling = np.clip(noise / noise[0], *_SCALING) / (scan.channel_weights or 1)
+        scan = replace(scan, scale=tuple((scale * scaling).tolist()))
         sample = Sample.of(patches, scan)
     return Survey(scan, box, sample, find_edges(scan, box, sample, runner))
 

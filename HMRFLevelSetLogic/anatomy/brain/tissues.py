@@ -61,6 +61,7 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
             scans[n] = _with_bone_as_fluid(scans[n], channel, first)
     return Guidance(
         channels=tuple(scans),
+        channel_weights=tuple(min(each.separation / first.separation, 1) for each in channels),
         components=tuple(
             map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors if with_priors else [None] * 3)
         ),
