@@ -57,7 +57,7 @@ class _Relabelling:
         # The blurred edge between gas and its lining passes through the level of fat.
         gas, lining = (
             dilate(each, _LINING, np.minimum(self.voxel, _LINING))[block.inner]
-            for each in (units < GAS, units > _FAT[1])
+            for each in (_scanned_gas(units), units > _FAT[1])
         )
         labels[(labels == FAT) & gas & (lining | (units[block.inner] < _FAT[0]))] = SOFT_TISSUE
         equipment = (zones == OUTSIDE) | (zones == AT_SKIN) & (units[block.inner] > _PLASTIC)
@@ -73,6 +73,17 @@ class _Relabelling:
         if self.zones[region].any() or self.lung_gas[region].any():
             return None
         return np.where(np.isnan(self.units[region]), np.uint8(0), np.uint8(AIR))
+
+
+def _scanned_gas(units: np.ndarray) -> np.ndarray:
+    """Gas, but for whole planes of one value: those are padding, and no skin lines the cut that they meet."""
+    gas = units < GAS
+    scanned = gas.copy()
+    for axis in range(3):
+        empty = np.flatnonzero(np.moveaxis(gas, axis, 0).all(axis=(1, 2)))
+        constant = np.ptp(np.moveaxis(units, axis, 0)[empty], axis=(1, 2)) == 0
+        np.moveaxis(scanned, axis, 0)[empty[constant]] = False
+    return scanned
 
 
 def _guide(subject: Subject, settings: Settings) -> Guidance:

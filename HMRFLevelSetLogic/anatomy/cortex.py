@@ -95,6 +95,7 @@ def find_cortex(
     limits: Limits,
 ) -> np.ndarray:
     """Hysteresis: faint sheets `inside` the patient count where they join sure bone that lies `deep` in it."""
+    smooth, deep, pools = (np.ascontiguousarray(each) for each in (smooth, deep, pools))
     at = np.flatnonzero((smooth > int(limits.faint)) & inside)
     places = np.unravel_index(at, smooth.shape)
     level, noise = smooth.take(at), _local_noise(smooth, gas, spacing, places)

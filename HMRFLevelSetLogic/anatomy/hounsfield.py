@@ -44,7 +44,8 @@ class Hounsfield:
     def __getitem__(self, region: Region) -> np.ndarray:
         region = bounded(region, self.shape)
         stored = self.scan[region]
-        units = stored.astype(np.float32)
+        with np.errstate(over="ignore"):  # what single precision cannot hold counts as missing
+            units = stored.astype(np.float32)
         if self.gain is not None:
             units = (units - np.float32(self.air)) * interpolated(self.gain, self.blocks, region) + np.float32(FREE_AIR)
         missing = (units < _PADDING) | (units == np.inf)
@@ -156,7 +157,8 @@ def air_and_tissue(values: np.ndarray) -> tuple[float, float] | None:
 
 def _rescaled(units: Hounsfield) -> Hounsfield:
     """Cone-beam CT has its own scale, and scatter shades it. Air and the local level of soft tissue fix both."""
-    cells = block_means(units.scan, units.blocks, thinned=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        cells = block_means(units.scan, units.blocks, thinned=True)
     if units.fill is not None:
         cells[cells == np.float32(units.fill[0])] = np.nan
     if (levels := air_and_tissue(cells)) is None:

@@ -75,10 +75,15 @@ class _Search:
             smooth[place], gas[place] = smoothed(units, self.spacing)[near.inner], units[near.inner] < GAS
             inside[place], deep[place] = (zones >= AT_SKIN) & (units[near.inner] > GAS), zones == UNDER_SKIN
             pools[place] = self.pools[near.core]
-        bones = find_cortex(smooth, gas, inside, deep, pools, self.spacing, self.limits)
+        bones = np.zeros(gas.shape, bool)
+        if inside.any():
+            # Within the patient's box, so that padding beyond a cut bone makes no ridge and opens no marrow.
+            body = box_of(inside)
+            bones[body] = find_cortex(
+                smooth[body], gas[body], inside[body], deep[body], pools[body], self.spacing, self.limits
+            )
         if bones.any():
-            # Within the patient's box, so that padding beyond a cut bone does not open its marrow.
-            box = widened(box_of(bones), int(_OVERLAP / 2 / self.spacing.min()), box_of(inside))
+            box = widened(box_of(bones), int(_OVERLAP / 2 / self.spacing.min()), body)
             cortex, smooth, gas = (np.ascontiguousarray(each[box]) for each in (bones, smooth, gas))
             solid = solid_bones(cortex, smooth, gas, self.spacing, self.limits)
             pieces = ndimage.label(solid, np.ones((3, 3, 3)))[0][solid]

@@ -61,7 +61,7 @@ def test_compartments_divide_their_classes():
 def test_left_follows_the_header_and_air_around_changes_nothing():
     turned = np.pad(UNITS, (3, 4), constant_values=-1000)[:, :, ::-1].transpose(2, 1, 0)
     result = run(turned, Grid(turned.shape, CHEST_SPACING, direction=(0, 0, -1, 0, 1, 0, 1, 0, 0)))
-    assert volumes(result) == pytest.approx(volumes(plain()), rel=0.02, abs=3000)
+    assert volumes(result) == pytest.approx(volumes(plain()), rel=0.005, abs=3000)
 
 
 def test_a_ct_clipped_to_a_window_keeps_its_volumes():
