@@ -13,7 +13,7 @@ from ..filling import Filled
 from ..sampling import averaged
 from .channel import Channel
 
-_SHARES = ((0.02, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
+_SHARES = ((0.01, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
 _LEAST_CONTRAST = 0.03  # between cortex and white matter, as a share of the brighter
 _LEAST_COVERAGE = 0.9
 _LARGEST_CRANIUM = 2400  # millilitres

@@ -41,7 +41,7 @@ def lesion_layer(flair: Channel) -> Layer:
     start[region][held] = kept[pieces[held]]
 
     position = np.zeros(flair.scan.shape, F)
-    position[region] = np.clip(excess / F(_CONTRAST) + F(0.5), 0, 1)
+    position[region] = np.clip(smooth / F(_CONTRAST) + F(0.5), 0, 1)
     return Layer(LESION, position, start, noise=_NOISE)
 
 
