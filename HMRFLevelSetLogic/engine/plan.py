@@ -115,7 +115,7 @@ def _surveyed(scan: Scan, settings: Settings, guidance: Guidance, runner: Runner
     found = survey(scan, runner, settings.sample_size, guidance.intensity_range)
     if isinstance(found.scan.mask, Unpadded) and not found.scan.mask.certain and settings.anatomy == "none":
         fitter = Fitter(found, Em(UpdateRule(0, 0, True), True, 0, 1))
-        materials = len(fitter.materials(fitter.first_field("multiplicative", _DEGREE, True)).flats.peaks)
+        materials = len(fitter.materials(fitter.first_field("multiplicative", _DEGREE, True)).levels)
         if scan.seeds is not None or materials < (settings.classes or len(settings.means or scan.priors) or 2):
             return survey(scan, runner, settings.sample_size, padded=False)
     return found

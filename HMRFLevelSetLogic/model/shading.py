@@ -11,7 +11,7 @@ from ..prepare.nodes import Nodes
 from ..voxels.lattice import separable
 
 _TILES = 3000  # the residuals are pooled in about this many tiles, which is twice the resolution of degree 8
-_CAUTION = 2.0  # neighbouring tiles err alike, so cross-validation counts each degree of freedom this many times
+_FULL_TILE = 0.25  # of a class's usual weight in a tile. Its points share most of their error, so more add little
 _TENSION = 1.0  # the penalty on slope beside that on bending, across half the scan
 _EVEN = 0.06  # of its level: one material varies less than this from tile to tile, shading apart
 _MARGIN = 0.15  # of the field's range, for the half tile beyond the evidence
@@ -42,6 +42,15 @@ class Basis:
         )
         self.at_tiles = (z[:, None, None] * y[:, None] * x).reshape(np.prod(self.shape), -1) @ self._mixing
 
+    def pooled(
+        self, count: int, components: np.ndarray, cells: np.ndarray, weights: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weight and the mean of these points' values, as `count` components × tiles."""
+        rows, size = components * len(self.at_tiles) + self.tile_of[cells], count * len(self.at_tiles)
+        totals, sums = (np.bincount(rows, each, size).reshape(count, -1) for each in (weights, weights * values))
+        usual = np.square(totals).sum(axis=1, keepdims=True) / (totals.sum(axis=1, keepdims=True) + 1e-30)
+        return totals / (totals + _FULL_TILE * usual + 1e-30), sums / (totals + 1e-30)
+
     def tile_means(self, grid: np.ndarray) -> np.ndarray:
         return separable(grid, self._averaging).ravel()
 
@@ -71,10 +80,13 @@ class Basis:
 basis_on = lru_cache(maxsize=4)(Basis)
 
 
-def ridge(normal: np.ndarray, pull: np.ndarray, squares: float, rows: float, signal: float) -> np.ndarray:
+def ridge(
+    normal: np.ndarray, pull: np.ndarray, squares: float, rows: float, signal: float, caution: float
+) -> np.ndarray:
     """Ridge regression, averaged over its weights by generalised cross-validation (Golub, Heath and Wahba 1979).
 
     `squares` is the weighted sum of the squared targets, and `signal` that of the levels whose errors they are.
+    Each degree of freedom counts `caution` times.
     """
     strengths, directions = np.linalg.eigh(normal)
     if not len(pull) or strengths[-1] <= 0 or squares <= 0:
@@ -83,26 +95,32 @@ def ridge(normal: np.ndarray, pull: np.ndarray, squares: float, rows: float, sig
     inverses = 1 / (strengths + strengths[-1] * _WEIGHTS[:, None])
     kept = strengths * inverses
     residuals = np.maximum(squares - ((2 - kept) * inverses) @ along**2, 1e-9 * squares)
-    spare = np.maximum(1 - _CAUTION * kept.sum(axis=1) / rows, 1e-9)
-    scores = np.log(residuals / spare**2) * rows / (2 * _CAUTION)
+    spare = np.maximum(1 - caution * kept.sum(axis=1) / rows, 1e-9)
+    scores = np.log(residuals / spare**2) * rows / (2 * caution)
     # No weight is under that of a unit prior on each term. A class that stays uneven is several materials, each in its
     # own place, and the field would only absorb them.
-    least = residuals * _CAUTION / rows * (1 + np.square(residuals / signal / _EVEN**2))
+    least = residuals * caution / rows * (1 + np.square(residuals / signal / _EVEN**2))
     scores[1:][(strengths[-1] * _WEIGHTS < least)[1:]] = np.inf
     votes = np.exp(scores.min() - scores)
     return directions @ (votes @ inverses / votes.sum() * along)
 
 
 def fit_trend(
-    basis: Basis, weights: np.ndarray, targets: np.ndarray, response: np.ndarray, free: bool
+    basis: Basis,
+    weights: np.ndarray,
+    misfits: np.ndarray,
+    response: np.ndarray,
+    now: np.ndarray,
+    caution: float,
+    free: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The polynomial u and the shifts dₖ of the means that minimise Σ weights (targets − responseₖ u − dₖ)².
+    """The polynomial u and the shifts dₖ of the means that minimise Σ weights (misfits − responseₖ (u − now) − dₖ)².
 
-    `weights` and `targets` are components × tiles. Solved in turn, u and d would creep wherever a class keeps to one
+    `weights` and `misfits` are components × tiles. Solved in turn, u and d would creep wherever a class keeps to one
     place. Unless the means are `free`, they shift only together, as a constant in u would move them.
     """
     seen = np.flatnonzero(weights.any(axis=0))
-    design, weights, targets = basis.at_tiles[seen], weights[:, seen], targets[:, seen]
+    design, weights, targets = basis.at_tiles[seen], weights[:, seen], (misfits + np.outer(response, now))[:, seen]
     normal = design.T * (response**2 @ weights) @ design
     pull, squares = response @ (weights * targets) @ design, float(np.sum(weights * targets**2))
     moves = np.eye(len(response)) if free else response[None]
@@ -115,5 +133,9 @@ def fit_trend(
         squares - float(pulls / holds @ pulls),
         says.sum() ** 2 / (says @ says + 1e-300) + 1,  # Kish's effective number
         says.sum(),
+        caution,
     )
-    return basis.on_nodes(coefficients, seen), (pulls - coupling @ coefficients) / holds @ moves
+    # The constant that keeps the field's level, or it would leave behind the classes that say nothing.
+    level = response**2 @ weights @ (now[seen] - design @ coefficients) / (says.sum() + 1e-300)
+    shifts = (pulls - coupling @ coefficients) / holds @ moves - response * level
+    return basis.on_nodes(coefficients, seen) + np.float32(level), np.where(weights.any(axis=1) | (not free), shifts, 0)

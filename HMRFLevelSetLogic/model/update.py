@@ -15,9 +15,13 @@ from .field import Field, kernel_matrices
 from .mixture import Mixture
 from .shading import basis_on, fit_trend
 
-_OUTLIER = 3.5  # deviations from its mean at which a point's weight has fallen to a quarter
+_OUTLIER = 3.5  # deviations from its mean at which a point's weight has fallen to a quarter; at twice that it is 0
 _CONSISTENCY = 1.31  # restores the variance of a Gaussian under those weights
 _UNFOUND = 0.08  # shading that the field may yet have to find; points that are off by this much are no outliers
+# Neighbouring tiles err alike, so cross-validation counts each degree of freedom several times; and more where the scan
+# may hold materials that no class stands for.
+_CAUTION, _CAUTION_IN_GENERAL = 2, 5
+_CORE = 0.5  # of a peak's width: on this scale a mean climbs its peak, and does not wander off to a larger one
 _NARROWEST = 0.01  # of the gap to its neighbour: the least deviation of a component
 _THIN_EVIDENCE = 0.02  # of the most anywhere: with this much, local shading is believed half-way
 
@@ -57,11 +61,12 @@ def update(model: Model, sample: Sample, evidence: Evidence, rule: UpdateRule) -
     weights, values = evidence
     errors = model.corrected(values, sample) - mixture.means.T[:, :, None]
     if rule.robust:
-        scales = np.minimum(mixture.sds, np.where(mixture.solid, mixture.widths, np.inf)[:, None])
+        at_a_peak = mixture.solid & np.isfinite(mixture.widths)
+        scales = np.where(at_a_peak[:, None], _CORE * mixture.widths[:, None], mixture.sds)
         if field is not None and rule.exhaustive:
             scales = np.maximum(scales, _UNFOUND * field.response(mixture.means))
-        distance = np.square(errors / scales.T[:, :, None]).mean(axis=0)
-        weights = weights / np.square(1 + np.minimum(distance * np.float32(_OUTLIER**-2), 1e6))
+        distance = np.minimum(np.square(errors / scales.T[:, :, None]).mean(axis=0) * np.float32(_OUTLIER**-2), 4)
+        weights = np.where(distance < 4, weights / np.square(1 + distance), np.float32(0))
     totals = weights.sum(axis=1)
     # Equations 14 and 15. Where the field is seen through the kernel, the shift is equation 29's.
     trust, shift = weights[None], np.zeros_like(mixture.means.T)
@@ -92,33 +97,24 @@ def _with_new_field(
     means, trends = mixture.means.copy(), np.zeros_like(field.values)
     if rule.degree and not field.held:
         basis = basis_on(sample.nodes, rule.degree)
-        rows, shape = components * len(basis.at_tiles) + basis.tile_of[cells], (len(means), len(basis.at_tiles))
-        totals = np.bincount(rows, weights, np.prod(shape)).reshape(shape)
-        # The points of a tile share most of their error, so beyond the usual number more of them add little.
-        usual = np.array([[each @ each / (each.sum() + 1e-30) / 4] for each in totals])
-        pooled = totals / (totals + usual + 1e-30)
         for channel, response in enumerate(field.response(mixture.means).T.astype(float)):
-            targets = np.bincount(rows, weights * errors[channel, components, points], totals.size).reshape(shape)
-            targets = targets / (totals + 1e-30) + np.outer(
-                response, basis.tile_means((field.trend - field.anchor)[channel])
-            )
-            # A class that varies in itself, as grey matter does, says less about the field.
-            trust = mixture.sds[:, channel, None] ** -2.0 if rule.robust else 1
-            trust = trust * field.shows_in(response, min(np.ptp(means[:, channel]), 1))[:, None]
-            trends[channel], shifts = fit_trend(basis, pooled * trust, targets, response, not rule.fixed_means)
+            totals, misfits = basis.pooled(len(means), components, cells, weights, errors[channel, components, points])
+            totals[~field.shows_in(response, min(np.ptp(means[:, channel]), 1))] = 0
+            if rule.robust:  # a class that varies in itself, as grey matter does, says less about the field
+                totals /= mixture.sds[:, channel, None] ** 2
+            now = basis.tile_means((field.trend - field.anchor)[channel])
+            caution = _CAUTION if rule.exhaustive else _CAUTION_IN_GENERAL
+            trends[channel], shifts = fit_trend(basis, totals, misfits, response, now, caution, not rule.fixed_means)
             means[:, channel] += shifts
     shading = field.with_trend(trends + field.anchor).values
-    for channel, response in enumerate(field.response(means).T if rule.width else ()):
+    values = np.broadcast_to(evidence.values, errors.shape)
+    for channel, response in enumerate(field.response(means)[components].T if rule.width else ()):
         # Equation 30's J⁽²⁾, and I J⁽¹⁾ less what is explained. Bright classes weigh most: air says nothing about gain.
-        values = np.broadcast_to(evidence.values[channel], evidence.weights.shape)[components, points]
-        misfits = values - means[components, channel] - response[components] * shading[channel].ravel()[cells]
-        sums = [
-            np.bincount(cells, weights * response[components] * each, shading[0].size)
-            for each in (misfits, response[components])
-        ]
-        pulled, nearby = separable(
-            np.array(sums, np.float32).reshape(2, *sample.nodes.shape), kernel_matrices(sample.nodes, rule.width)
+        left = (
+            values[channel, components, points] - means[components, channel] - response * shading[channel].flat[cells]
         )
+        sums = np.array([np.bincount(cells, weights * response * each, shading[0].size) for each in (left, response)])
+        pulled, nearby = separable(sums.reshape(2, *sample.nodes.shape), kernel_matrices(sample.nodes, rule.width))
         shading[channel] += pulled / (nearby + (1e-6 if rule.exact else _THIN_EVIDENCE) * nearby.max() + 1e-30)
     field, level = field.levelled(shading, sample)
     means += level * field.response(means)
