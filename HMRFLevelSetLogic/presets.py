@@ -42,7 +42,7 @@ _AS_PUBLISHED = {
     "iterations": 30,
 }
 
-_FOLDED = {"curvature_reach": 0.5, "denoising": 0.6}  # the cortex changes direction within a voxel or two
+_FOLDED = {"denoising": 0.6}  # the cortex changes direction within a voxel or two
 
 PRESETS = {
     "general": Preset("General", "Any scan; classes are numbered by brightness.", {}),

@@ -68,6 +68,7 @@ class Guidance:
     tissue_spread: float = 0.0  # how much a class varies in itself, over the weakest contrast; it weights the priors
     fixed_levels: bool = False
     intensity_range: tuple[float, float] | None = None  # that matters in the first channel
+    curvature_reach: float | None = None  # the setting's default, where the anatomy's shapes have a size of their own
     calibrated: bool = False  # by default, no field is estimated
     false_rims: bool = True  # a middle class that is only a thin rim between two others is their blurred edge
     relabel: Relabelling | None = None  # gives a region's final labels, before the layers; it may change its argument

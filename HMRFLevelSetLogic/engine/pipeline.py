@@ -105,6 +105,8 @@ class _Run:
                 Subject(scan.channels, scan.grid, scan.mask, steered, self._runner, scan.priors), settings
             )
         identities = dict(enumerate(anatomy.identities, 1))
+        if method.evolves and settings.curvature_reach is None:
+            settings = settings.replace(curvature_reach=guidance.curvature_reach)
         plan, energies, steady, blocks = None, list[float](), True, split(whole(scan.grid.shape))
         states: dict[int, State] = {}
         if not guidance.layers_only:

@@ -58,6 +58,12 @@ def test_a_head_of_any_contrast(weighting):
     assert not result.warnings
 
 
+def test_coarse_voxels_are_smoothed_less_unless_the_user_says_otherwise():
+    assert usual("t1").settings.curvature_reach < 0.3
+    settings = Settings.preset("brain", curvature_reach=0.6)
+    assert segment(mri(TISSUES), SPACING, settings=settings).settings.curvature_reach == 0.6
+
+
 def test_the_named_presets_give_the_same_tissues_and_no_fourth_label():
     assert np.array_equal(run(mri(TISSUES, "t2"), preset="brain-t2").labels, usual("t2").labels)
     assert len(run(mri(head_tissues(lesions=True), "flair"), preset="brain-t1").classes) == 3

@@ -10,7 +10,7 @@ from ...voxels.grid import EVERYWHERE, Voxels
 from ..atlas.fit import Fit
 from ..atlas.maps import F, Tissue
 from ..record import Component, Guidance
-from ..sampling import Interpolated, Sampled, region_of
+from ..sampling import Interpolated, Sampled, region_of, steps_of
 from .channel import Channel
 
 CSF, GREY, WHITE = 1, 2, 3
@@ -30,6 +30,9 @@ _GREY_OVER_WHITE = 1.8  # how much more the tissues vary than the surest white m
 _MOST_SPREAD = 0.8  # with more, the labels would be the atlas's and not the scan's
 # A further channel counts as far as it tells grey from white matter as well as the first does; below this, not at all.
 _LEAST_WEIGHT = 0.15
+# The cortex turns within a few millimetres, so the smoothing's reach, which is in voxels, is for 1 mm and falls as they
+# grow. Without the atlas their size says nothing.
+_REACH, _UNSIZED_REACH = 0.5, 0.43
 _PLAINLY_GREY = 0.2  # of the way from cortex to white matter
 _NUCLEUS_EDGE = (0.3, 0.8)  # the atlas's blur would otherwise reach into the internal capsule
 
@@ -40,7 +43,7 @@ def by_brightness(weighting: str) -> Guidance:
     Between CSF and white matter there mostly is grey matter, even where it is thin. Only in a FLAIR is the middle
     class, there white matter, a false rim round the cortex.
     """
-    return Guidance(order=_DARKEST_FIRST[weighting], false_rims=weighting == "flair")
+    return Guidance(order=_DARKEST_FIRST[weighting], false_rims=weighting == "flair", curvature_reach=_UNSIZED_REACH)
 
 
 def by_intensities_alone(weighting: str, has_priors: bool) -> Guidance:
@@ -55,6 +58,7 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     channels = [each for each in channels if each.separation >= _LEAST_WEIGHT * first.separation]
     levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
     priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first.fit)]
+    voxel = steps_of(first.voxels).prod() ** (1 / 3)
     scans = [_with_nuclei_as_cortex(each) for each in channels]
     for n, channel in enumerate(channels):
         if channel.levels.weighting == "t2" and first.levels.weighting != "t2":
@@ -66,6 +70,7 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
             map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors if with_priors else [None] * 3)
         ),
         ranks=(_BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID, _FREE, _FREE),
+        curvature_reach=round(float(np.clip(_REACH * voxel**-0.7, _REACH / 2, _REACH)), 2),
         tissue_spread=min(_GREY_OVER_WHITE / max(each.separation for each in channels), _MOST_SPREAD),
         false_rims=first.levels.weighting == "flair",
     )
