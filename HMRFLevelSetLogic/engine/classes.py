@@ -36,6 +36,7 @@ class Classes:
     seeds: dict[int, Marks] = field(default_factory=dict)  # one for each class, in order
     start: Voxels | None = None
     start_marks: dict[int, Marks] = field(default_factory=dict)  # the same
+    refined: bool = False  # the model's field has had its coarse fit
 
     def table(self, mixture: Mixture) -> np.ndarray:
         """The user's label for each of the engine's."""
@@ -80,7 +81,7 @@ def choose_classes(
         )
         return Classes(Model(mixture, first), tuple(labels.tolist()), False)
 
-    given, marks = scan.start, {}
+    given, marks, refined = scan.start, {}, False
     if given is not None:
         marks = _start_marks(read_marks(survey, given, "the start", runner, with_zero=True), count)
         count = len(marks)
@@ -92,7 +93,7 @@ def choose_classes(
         weights = np.exp(-2 * costs) * (flatness(survey.sample, survey.edges.contrast) + 1e-6) * survey.sample.trust
         model = Model(Mixture.at(weights @ fitter.values(first).T / weights.sum(axis=1, keepdims=True)), first)
     elif start == "hmrf" and settings.mixed_voxels and not named:
-        model = fitter.by_evidence(first, count)
+        model, refined = fitter.by_evidence(first, count), True
     else:
         count = count or len(fitter.materials(first).mixture(None))
         model = fitter.clustered(first, count, settings.fuzziness if start == "fuzzy-c-means" else 0)
@@ -102,7 +103,7 @@ def choose_classes(
         marks = _start_marks(read_marks(survey, given, "the start", runner, with_zero=True), count)
     by_brightness = not (seeds or scan.priors)
     order = tuple(seeds) or (by_brightness and guidance.order) or tuple(range(1, count + 1))
-    return Classes(model, order, by_brightness, seeds, given, marks)
+    return Classes(model, order, by_brightness, seeds, given, marks, refined)
 
 
 def _agreed(stated: dict[str, Any]) -> int | None:

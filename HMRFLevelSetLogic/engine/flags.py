@@ -68,7 +68,8 @@ def _supported(plan: Plan, mixture: Mixture, k: int, materials: Materials) -> bo
     low, high = mixture.means[k : k + 2]
     if np.abs(high - low).argmax() > 0 or materials.flats.density.parts(low[0], high[0]):
         return True
-    if materials.steps.across((low[0] + high[0]) / 2) > FOUND[0]:
+    beyond_noise = high[0] - low[0] > FOUND[1] * mixture.widths[k : k + 2].max()
+    if beyond_noise and materials.steps.across((low[0] + high[0]) / 2) > FOUND[0]:
         return True
     sample = plan.survey.sample
     position = (plan.fitter.values(plan.problem.model.field)[0] - low[0]) / (high[0] - low[0] + 1e-12)

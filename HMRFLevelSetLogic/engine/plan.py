@@ -67,7 +67,7 @@ def make_plan(
     classes = choose_classes(fitter, first, settings, method.start, guidance, named, runner)
     model, fit = classes.model, None
     if method.start == "hmrf":
-        model = fitter.coarse(model)
+        model = model if classes.refined else fitter.coarse(model)
         if classes.seeds:
             model = painted(classes.seeds, found, model.field)
         else:

@@ -14,7 +14,7 @@ from ..voxels.grid import Region
 from ..voxels.lattice import pick
 from .labelling import has_rims, label_block
 
-_PLACES, _PLACE_VOXELS = (6, 14), 14_000
+_PLACES, _PLACE_VOXELS = (4, 12), 14_000
 _PATCH = 2 / 3  # the variance that a patch adds to the edges' width, from which the search starts
 _STEEP = 0.15  # of the typical edge's height, in one voxel
 _MOST = 9.0  # squared voxels

@@ -52,6 +52,7 @@ class Flats:
 
     def __init__(self, sample: Sample, values: np.ndarray, edges: Edges, slope: float) -> None:
         self.contrast, self._trust = edges.contrast, sample.trust
+        self._flatness = flatness(sample, self.contrast)
         weights = flatness(sample, self.contrast, slope) * sample.trust
         flat = np.flatnonzero(weights := weights if weights.any() else sample.trust)
         self.values, self.weights = values[:, flat], weights[flat]
@@ -70,8 +71,9 @@ class Flats:
     def _members(self, levels: np.ndarray) -> dict[int, np.ndarray]:
         """Some of the points at each level that has any."""
         owners = nearest(levels, self.values[0])
-        members = {k: np.flatnonzero(owners == k) for k in np.unique(owners).tolist()}
-        return {k: own[self._chances[own] < _POINTS_FOR_A_MEDIAN / len(own)] for k, own in members.items()}
+        kept = self._chances * np.bincount(owners)[owners] < _POINTS_FOR_A_MEDIAN
+        some, owners = np.flatnonzero(kept), owners[kept]
+        return {k: some[owners == k] for k in np.flatnonzero(np.bincount(owners)).tolist()}
 
     def spreads(self, levels: np.ndarray) -> np.ndarray:
         """The deviation of an edge's end about each level."""
@@ -94,6 +96,12 @@ class Flats:
         for k, own in self._members(levels).items():
             leaves[k] = np.average(nearest(levels, self._sharpened[own]) != k, weights=self.weights[own]) > 0.5
         return leaves
+
+    def flat_shares(self, levels: np.ndarray) -> np.ndarray:
+        """Of the voxels nearest to each level, the share that is on no edge."""
+        owners = nearest(levels, self._centres)
+        flat, every = (np.bincount(owners, each, len(levels)) for each in (self._trust * self._flatness, self._trust))
+        return flat / (every + 1e-30)
 
     def outer_level(self, levels: np.ndarray, side: int) -> float:
         """Of the darkest (`side` 0) or the brightest (−1) material, if blur has pulled it inwards.

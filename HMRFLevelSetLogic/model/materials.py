@@ -20,6 +20,9 @@ from .steps import Steps
 FOUND, _WANTED = (0.05, 6.5), (0.0005, 4)
 UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
+_LEAST_FLAT = (
+    0.08  # of a class. With less, its flattest voxels are on other classes' edges, and would lead its mean off
+)
 _THIN = 0.15  # of the step to its neighbour: a material whose level blur moves further has no interior
 
 
@@ -38,16 +41,18 @@ class Materials:
         """Of every material that the first channel shows, rising."""
         levels = self.flats.peaks
         while len(levels) < MAX_CLASSES:
-            rivals = ((gain, level, np.sort([*levels, level])) for gain, level in self.steps.missing(levels, *FOUND))
-            real = (
-                more
-                for gain, at, more in rivals
-                if gain > UNEXPLAINED or not self.flats.only_blur(more)[more == at].any()
-            )
-            if (more := next(real, None)) is None:
+            found = [
+                at
+                for gain, at in self.steps.missing(levels, *FOUND)
+                if gain > UNEXPLAINED or not self._only_blur(at, levels)
+            ]
+            if not found:
                 break
-            levels = more
+            levels = np.sort([*levels, found[0]])
         return levels
+
+    def _only_blur(self, level: float, others: np.ndarray) -> bool:
+        return bool(self.flats.only_blur(np.sort([*others, level]))[np.searchsorted(others, level)])
 
     def mixture(self, count: int | None) -> Mixture:
         """A component for each material. Where there are more than `count`, some share a class."""
@@ -67,8 +72,8 @@ class Materials:
         """Two materials whose peaks merge, or else one with any edges of its own, before half of a large one."""
         k, halves, between = self.flats.best_split(means)
         bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * self.flats.contrast
-        if not bimodal and (missing := self.steps.missing(np.unique(means[:, 0]), *_WANTED)):
-            level = missing[0][1]
+        if not bimodal and (missing := self.steps.missing(levels := np.unique(means[:, 0]), *_WANTED)):
+            level = min((at for _, at in missing), key=lambda at: self._only_blur(at, levels))
             mean = [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]
             return np.vstack([means, mean]), np.append(solid, False)
         return np.vstack([np.delete(means, k, axis=0), halves]), np.append(np.delete(solid, k), [True, True])
@@ -78,6 +83,7 @@ class Materials:
         solid = solid & (
             np.abs(flats.unblurred(levels) - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2)
         )
+        solid &= flats.flat_shares(levels) > _LEAST_FLAT
         for side in (0, -1):
             if not solid[side]:
                 means[side, 0] = flats.outer_level(levels, side)

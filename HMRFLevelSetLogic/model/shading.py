@@ -121,7 +121,8 @@ def fit_trend(
     """
     seen = np.flatnonzero(weights.any(axis=0))
     design, weights, targets = basis.at_tiles[seen], weights[:, seen], (misfits + np.outer(response, now))[:, seen]
-    normal = design.T * (response**2 @ weights) @ design
+    rooted = design * np.sqrt(response**2 @ weights)[:, None]
+    normal = rooted.T @ rooted  # in this form, half the work
     pull, squares = response @ (weights * targets) @ design, float(np.sum(weights * targets**2))
     moves = np.eye(len(response)) if free else response[None]
     holds, pulls = moves**2 @ weights.sum(axis=1) + 1e-30, moves @ (weights * targets).sum(axis=1)

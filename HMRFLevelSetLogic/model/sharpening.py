@@ -101,7 +101,7 @@ def _trend(
         rival = sharpened(
             min(sharpened(flat, kernels, free), sloped, key=score), np.full_like(kernels, kernels[-1]), free
         )
-        terms = rival if score(rival) < score(terms) - _CHANCE else terms
+        terms = rival if score(rival) < score(terms) - (_CLEARLY if terms.any() else _CHANCE) else terms
     return basis.on_nodes(terms, tiles) - np.float32(shares @ basis.at_tiles[tiles] @ terms)
 
 

@@ -12,6 +12,7 @@ from ..prepare.sample import Sample
 from ..prepare.statistics import quantile
 from ..voxels.lattice import separable
 from .field import Field, kernel_matrices
+from .flats import flatness
 from .mixture import Mixture
 from .shading import basis_on, fit_trend
 
@@ -62,6 +63,10 @@ def update(model: Model, sample: Sample, evidence: Evidence, rule: UpdateRule) -
     errors = model.corrected(values, sample) - mixture.means.T[:, :, None]
     if rule.robust:
         at_a_peak = mixture.solid & np.isfinite(mixture.widths)
+        if at_a_peak.any():  # it is a peak of the flat places alone
+            weights = np.where(
+                at_a_peak[:, None], weights * flatness(sample, min(np.ptp(mixture.means[:, 0]), 1)), weights
+            )
         scales = np.where(at_a_peak[:, None], _CORE * mixture.widths[:, None], mixture.sds)
         if field is not None and rule.exhaustive:
             scales = np.maximum(scales, _UNFOUND * field.response(mixture.means))

@@ -79,7 +79,8 @@ class Nodes:
             return np.zeros((*grid.shape[:-3], *map(len, wanted)), np.float32)
         matrices, needed = [], []
         for along, voxels in zip(self.indices, wanted, strict=True):
-            position = np.clip((np.array(voxels) - along.start) / along.step, 0, len(along) - 1)
+            middle = along.start - (1 - along.step % 2) / 2  # of the first cell
+            position = np.clip((np.array(voxels) - middle) / along.step, 0, len(along) - 1)
             near = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
             matrices.append(np.maximum(1 - np.abs(position[:, None] - near), 0).astype(np.float32))
             needed.append(slice(near[0], near[-1] + 1))
