@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
 from ..files.formats import (
@@ -26,6 +26,9 @@ from ..run.ownership import is_result
 from ..run.record import COHORT_RECORD, RECORD
 from . import bids
 
+if TYPE_CHECKING:
+    from .studies import Studies
+
 _SEGMENTATION = re.compile(r"\.seg\.nrrd$|(^|[-_. ])((brain)?mask|d?seg|probseg|segmentation|labels?)\.", re.I)
 
 
@@ -37,7 +40,7 @@ class Cohort(NamedTuple):
 def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
     """The scans below `job.inputs.scan`, each with the job's other inputs."""
     root, notes, search = job.inputs.scan, list[str](), _Search(job)
-    found = list(search.scans_below(root))
+    found = search.scans()
     _without([], search.without_volume, "DICOM without a volume", notes)
     channels: dict[Path, tuple[Path, ...]] = {}
 
@@ -135,8 +138,17 @@ class _Search:
         self._root, self._output, self._reading = job.inputs.scan, job.folder, job.inputs.reading
         self.series: dict[Path, str] = {}
         self.without_volume: list[Path] = []
+        self._studies: Studies | None = None  # made at the first DICOM file, since pydicom loads slowly
+        self._joined: set[Path] = set()  # to be searched as one study, though they hold only subfolders
 
-    def scans_below(self, folder: Path, in_study: bool = False) -> Iterator[Path]:
+    def scans(self) -> list[Path]:
+        found = list(self._scans_below(self._root))
+        if self._studies and (joined := self._studies.above_split_series(self._root)):
+            self._joined, self.series, self.without_volume = joined, {}, []
+            return list(self._scans_below(self._root))
+        return found
+
+    def _scans_below(self, folder: Path, in_study: bool = False) -> Iterator[Path]:
         """`in_study` says that a folder above has been searched for DICOM, to its depth."""
         if format_of(folder) == "zarr":
             yield folder
@@ -144,7 +156,8 @@ class _Search:
         try:
             subfolders = [each for each in folder.iterdir() if each.is_dir() and not each.name.startswith(".")]
             formats = {file: format_of(file) for file in visible_files(folder) if not is_result(file)}
-            if not in_study and any(kind == "dicom" or main_file(file) == folder for file, kind in formats.items()):
+            has_dicom = any(kind == "dicom" or main_file(file) == folder for file, kind in formats.items())
+            if not in_study and (has_dicom or folder in self._joined):
                 in_study = True
                 yield from self._dicom_scans(folder)
             yield from self._other_scans(folder, formats, in_study)
@@ -156,12 +169,13 @@ class _Search:
             results = (self._output.exists() and each.samefile(self._output)) or is_result(each)
             if not (loops or results or each.name == "__MACOSX"):
                 passed_over = each.is_symlink() or any((each / name).exists() for name in (RECORD, COHORT_RECORD))
-                yield from self.scans_below(each, in_study and not passed_over)
+                yield from self._scans_below(each, in_study and not passed_over)
 
     def _dicom_scans(self, study: Path) -> Iterator[Path]:
-        from ..files.read import series_in
+        from .studies import Studies
 
-        if not (volumes := series_in(study)):
+        self._studies = self._studies or Studies()
+        if not (volumes := self._studies.scans_in(study)):
             self.without_volume.append(study)
         for folder, key in [(study, None)] if volumes and self._reading.series else volumes:
             if key:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -16,29 +15,21 @@ from ..result import Flag
 from ..voxels.slabs import in_order
 from .dicom_files import Fault, Frame, is_compressed, is_segmentation, read_frames, stored_frames, why_unusable
 from .dicom_seg import open_segmentation
-from .dicom_series import Series, axes_of, choose_series, find_series, heights, locate_scans
+from .dicom_series import Series, choose_series, find_series, heights
 from .slices import SAME_HEIGHT, SliceStack
 from .source import Pieces, Source, assemble, planes_as_pieces, rescaled_type, too_many_dimensions
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> warnings.catch_warnings:
     """pydicom remarks on values that we do not use, and may quote a patient's name as it does."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
-def scans_among(top: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
-    with _quietly():
-        return locate_scans(top, files)
+    return warnings.catch_warnings(action="ignore")
 
 
 def open_dicom(path: Path, files: list[Path], wanted: str | None, threads: int) -> Source | None:
     """None if the files hold no image."""
-    with _quietly():
+    with quietly():
         found, strays = find_series(map(read_frames, files))
         if strays and not found:
             raise strays[0].error
@@ -61,9 +52,9 @@ def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[st
     if placed:
         positions = np.array([each.position for each in frames])
     else:
-        positions = np.arange(len(frames))[:, None] * (first.step or 1.0) * np.cross(*axes_of(first))
+        positions = np.arange(len(frames))[:, None] * (first.step or 1.0) * np.cross(*first.axes)
     plane_shape = first.header.Rows, first.header.Columns
-    stack = SliceStack(path, positions, axes_of(first), first.pixel_size or (1.0, 1.0), plane_shape, first.step or 1.0)
+    stack = SliceStack(path, positions, first.axes, first.pixel_size or (1.0, 1.0), plane_shape, first.step or 1.0)
     dtype = _type_of(frames) if stack.regular else np.dtype(np.float32)
     has_padding = not stack.regular and first.header.get("Modality") == "CT"
 
@@ -78,7 +69,7 @@ def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[st
                 yield values
 
     def pieces() -> Pieces:
-        with _quietly():
+        with quietly():
             yield from planes_as_pieces(stack.planes(stored_planes()))
 
     flags = [*stack.warnings, *_stray_flags(strays, series.folders, has_gaps=bool(stack.warnings))]

@@ -46,6 +46,11 @@ class Frame(NamedTuple):
     volume: tuple[str, ...]  # the values of VOLUME_TAGS
     segment: int  # in a DICOM SEG
 
+    @property
+    def axes(self) -> np.ndarray:
+        """The directions of a row and of a column."""
+        return np.reshape(self.orientation or (1, 0, 0, 0, 1, 0), (2, 3))
+
 
 class Fault(NamedTuple):
     """A file that cannot be read, with as much of its header as can."""
@@ -104,8 +109,11 @@ def _frames(file: Path, header: Any) -> list[Frame]:
     first = _frame(file, 0, header, [*shared, header])
     if count == 1:
         return [first]
-    # In an old multi-frame file, the one position is that of the first frame alone.
-    return [first._replace(number=index, position=None) for index in range(count)]
+    # In an old multi-frame file, the one position is the first frame's. ITK stacks the others along the normal.
+    if not (first.position and first.step):
+        return [first._replace(number=index, position=None) for index in range(count)]
+    positions = np.add(first.position, np.outer(np.arange(count) * first.step, np.cross(*first.axes)))
+    return [first._replace(number=index, position=tuple(each)) for index, each in enumerate(positions.tolist())]
 
 
 def _opened(groups: Any) -> list[Any]:

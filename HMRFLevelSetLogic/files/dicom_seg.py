@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .dicom_files import MOST_FRAMES, Frame, stored_frames
-from .dicom_series import axes_of, heights
+from .dicom_series import heights
 from .segments import Segment
 from .slices import ROUNDING, SAME_HEIGHT, SliceStack
 from .source import Pieces, Source, assemble, planes_as_pieces
@@ -26,7 +26,7 @@ def open_segmentation(path: Path, frames: list[Frame]) -> Source:
     segments = tuple(Segment(str(names.get(number) or f"Segment_{number}"), 0, number, (), "") for number in numbers)
     slices, positions = _slices(frames, SAME_HEIGHT * min(first.pixel_size))
     shape, dtype = (header.Rows, header.Columns), np.min_scalar_type(max(numbers, default=1))
-    stack = SliceStack(path, positions, axes_of(first), first.pixel_size, shape, first.step or 1.0)
+    stack = SliceStack(path, positions, first.axes, first.pixel_size, shape, first.step or 1.0)
 
     def only(chosen: Sequence[Segment]) -> Source:
         wanted = [each.value for each in chosen]

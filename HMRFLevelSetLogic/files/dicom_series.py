@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .dicom_files import VOLUME_TAGS, Fault, Frame, is_segmentation, read_frames, why_unusable
-from .formats import natural_order
+from .dicom_files import VOLUME_TAGS, Fault, Frame, is_segmentation, why_unusable
 
 _ALIKE = 1e-3  # in direction cosines, and in millimetres of pixel size
 _NOT_SCANS = ("SEG", "RTDOSE", "DOC")  # modalities
@@ -40,6 +38,10 @@ class Series:
         return str(self.header.get("SeriesDescription") or "")
 
     @property
+    def identity(self) -> object:
+        return _identity(self.header)
+
+    @property
     def folders(self) -> set[Path]:
         return {each.file.parent for each in self.frames} | {each.file.parent for each in self.faults}
 
@@ -50,7 +52,8 @@ class Series:
             return False
         if "LOCALIZER" in (self.header.get("ImageType") or ()):
             return False
-        return len(self.frames) + len(self.faults) > 1 and all(each.position for each in self.frames[:1])
+        is_measured = all(each.position or (each.pixel_size and each.step) for each in self.frames[:1])
+        return is_measured and len(self.frames) + len(self.faults) > 1
 
     def __str__(self) -> str:
         size = f"{self.header.get('Columns', '?')} × {self.header.get('Rows', '?')} × {len(self.frames)}"
@@ -99,9 +102,8 @@ def _by_shape(frames: list[Frame]) -> list[list[Frame]]:
     """Frames of one size and orientation. A series may hold others, such as a localiser."""
     exact: dict[tuple[float, ...], list[Frame]] = defaultdict(list)
     for each in frames:
-        exact[each.header.Rows, each.header.Columns, *each.pixel_size or (0, 0), *each.orientation or (0,) * 6].append(
-            each
-        )
+        geometry = (each.pixel_size or (0, 0)) + (each.orientation or (0,) * 6)
+        exact[each.header.Rows, each.header.Columns, *geometry].append(each)
     parts: list[list[Frame]] = []
     shapes = np.empty((len(exact), 10))
     for shape, own in exact.items():
@@ -116,11 +118,7 @@ def _by_shape(frames: list[Frame]) -> list[list[Frame]]:
 
 def heights(frames: list[Frame]) -> np.ndarray:
     """Millimetres along the slices' normal."""
-    return np.array([each.position for each in frames]) @ np.cross(*axes_of(frames[0]))
-
-
-def axes_of(frame: Frame) -> np.ndarray:
-    return np.reshape(frame.orientation or (1, 0, 0, 0, 1, 0), (2, 3))
+    return np.array([each.position for each in frames]) @ np.cross(*frames[0].axes)
 
 
 def _volumes(frames: list[Frame], part: str = "") -> Iterator[Series]:
@@ -150,27 +148,7 @@ def _fill_each_other(frames: list[Frame]) -> bool:
     return frames[0].header.get("Modality") == "MR" and bool(steps.min() > 0.99 * steps.max())
 
 
-def locate_scans(top: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
-    """For each scan, the deepest folder that holds it, and the key that chooses it there if it needs one."""
-    below: dict[Path, list[list[Frame] | Fault]] = defaultdict(list)
-    for file in files:
-        content = read_frames(file)
-        for folder in file.relative_to(top).parents:
-            below[top / folder].append(content)
-
-    def home(series: Series) -> Path:
-        return top / os.path.commonpath([each.relative_to(top) for each in series.folders])
-
-    located = []
-    for folder in sorted({home(each) for each in find_series(below[top])[0] if each.is_scan}, key=natural_order):
-        series = find_series(below[folder])[0]
-        first, *rivals = _likeliest(folder, series)
-        own = [each for each in series if each.is_scan and home(each) == folder]
-        located += [(folder, None if each is first and not rivals else each.key) for each in own]
-    return located
-
-
-def _likeliest(path: Path, series: list[Series]) -> list[Series]:
+def likeliest(path: Path, series: list[Series]) -> list[Series]:
     """Scouts and screen captures do not make a choice a real one, nor do subfolders beside a scan's own slices."""
     scans = [each for each in series if each.is_scan]
     own = [each for each in scans if path in each.folders]
@@ -185,7 +163,7 @@ def choose_series(path: Path, series: list[Series], wanted: str | None) -> Serie
         ]
         for test in (str.__eq__, str.__contains__):
             matches = matches or [each for each in series if test(each.description.casefold(), wanted.casefold())]
-    matches = _likeliest(path, matches)
+    matches = likeliest(path, matches)
     if len(matches) == 1:
         return matches[0]
     problem = "holds several series" if matches else f"has no series {wanted!r}"

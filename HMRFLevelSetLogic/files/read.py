@@ -41,19 +41,6 @@ def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> 
     return load(source), source.grid
 
 
-def series_in(folder: Path) -> list[tuple[Path, str | None]]:
-    """Each DICOM scan in or below a folder, as the deepest folder that holds it and the `series` to give with that.
-
-    Scouts, reports, mosaics and the like are left out. A damaged series is not, so that reading it names the cause.
-    """
-    with reading(folder):
-        if not (files := [each for each in visible_files(folder, below=True) if format_of(each) == "dicom"]):
-            return []
-        from .dicom import scans_among
-
-        return scans_among(folder, files)
-
-
 def _open(path: Path, options: ReadOptions, threads: int) -> Source:
     path = path if options.shape else main_file(path)
     format = format_of(path)

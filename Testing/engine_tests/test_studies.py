@@ -4,14 +4,17 @@ import shutil
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from pydicom import Dataset, dcmread, uid
 from scan_files import RAMP, group, save, save_dicom
 
 from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.cohort.discovery import find_cohort
+from HMRFLevelSetLogic.cohort.studies import Studies
 from HMRFLevelSetLogic.files import dicom_series
 from HMRFLevelSetLogic.files.formats import ReadOptions, files_behind
-from HMRFLevelSetLogic.files.read import open_volume, read_volume, series_in
-from HMRFLevelSetLogic.run.job import Inputs
+from HMRFLevelSetLogic.files.read import open_volume, read_volume
+from HMRFLevelSetLogic.run.job import Inputs, Job
 from HMRFLevelSetLogic.run.loading import Companions, Store, open_scan
 
 EVEN = [(0, 0, 2 * z) for z in range(5)]
@@ -44,7 +47,7 @@ def test_a_cd_is_searched_to_its_depth_whatever_lies_on_top(tmp_path):
     for path in (tmp_path, tmp_path / "DICOMDIR"):
         assert_reads(path)
         assert series / "IM1" in files_behind(path)
-    assert series_in(tmp_path) == [(series, None)]
+    assert Studies().scans_in(tmp_path) == [(series, None)]
 
 
 @pytest.mark.parametrize("beside", ["report.dcm", "scan.nii"])
@@ -73,7 +76,7 @@ def test_each_scan_of_a_study_is_located_with_the_key_that_reads_it(tmp_path):
         save_dicom(folder, RAMP + offset, EVEN, str(offset), SeriesNumber=min(offset, 2))
     (tmp_path / "c" / "more").mkdir()
     (tmp_path / "c" / "4IM3").rename(tmp_path / "c" / "more" / "4IM3")
-    located = series_in(tmp_path)
+    located = Studies().scans_in(tmp_path)
     assert located == list(zip(places, [None, None, "2.1", "2.2", None], strict=True))
     for offset, (folder, key) in enumerate(located):
         assert_reads(folder, RAMP + offset, key)
@@ -222,3 +225,34 @@ def test_a_label_map_seg_of_a_tilted_series_lies_on_its_resampled_scan(tmp_path)
     voxels = read_volume(scan)[0]
     np.testing.assert_array_equal(steering(scan, seeds=seg)["seeds"], (voxels < 42) + 2 * (voxels >= 126))
     np.testing.assert_array_equal(steering(scan, mask=seg, mask_segments=("high",))["mask"], voxels >= 126)
+
+
+def scans_of_batch(root):
+    return list(find_cohort(Job(Inputs(root), root / "out"), []).scans)
+
+
+@pytest.mark.parametrize("folders", ["aabbb", "ababa", "abcde"])
+def test_a_series_that_is_split_over_folders_is_one_scan_of_a_batch(tmp_path, folders):
+    save_dicom(tmp_path / "q", RAMP, EVEN)
+    for z, folder in enumerate(folders):
+        save_dicom(tmp_path / "p" / folder, RAMP[z : z + 1], EVEN[z : z + 1], str(z), **ONE_SERIES)
+    assert scans_of_batch(tmp_path) == ["p", "q"]
+    assert_reads(tmp_path / "p")
+
+
+@pytest.mark.parametrize("places", [EVEN, [(7, 3, 2 * z + 10) for z in range(5)]])
+def test_patients_with_the_same_identifiers_stay_apart_in_a_batch(tmp_path, places):
+    save_dicom(tmp_path / "a", RAMP, EVEN, **ONE_SERIES)
+    save_dicom(tmp_path / "b", RAMP + 1, places, **ONE_SERIES)
+    assert scans_of_batch(tmp_path) == ["a", "b"]
+
+
+def test_old_multi_frame_files_and_slices_without_positions_are_scans(tmp_path):
+    sagittal = {"ImageOrientationPatient": [0, 1, 0, 0, 0, -1], "SpacingBetweenSlices": 2}
+    save_dicom(tmp_path / "a", [RAMP], [(5, 6, 7)], NumberOfFrames=5, **sagittal)
+    save_dicom(tmp_path / "b", RAMP, EVEN, ImagePositionPatient=None, InstanceNumber=lambda z: z, SliceThickness=2)
+    save_dicom(tmp_path / "screens", RAMP, EVEN, ImagePositionPatient=None)
+    assert scans_of_batch(tmp_path) == ["a", "b"]
+    (voxels, grid), image = read_volume(tmp_path / "a"), sitk.ReadImage(tmp_path / "a/IM1")
+    np.testing.assert_array_equal(voxels, RAMP)
+    np.testing.assert_allclose((grid.index_to_lps @ (1, 2, 3, 1))[:3], image.TransformIndexToPhysicalPoint((1, 2, 3)))
