@@ -83,6 +83,13 @@ class Ledger:
     def with_earlier(self, job: Job, outcomes: dict[str, Outcome], narrowed: bool) -> dict[str, Outcome]:
         """This run's outcomes among those of earlier scans that it did not name, for as long as they have a folder."""
         present = {_source(each.record) for each in outcomes.values()}
+        contents = {fingerprint for _, fingerprint in present}
+
+        def is_renamed(record: Record) -> bool:
+            scan, fingerprint = _source(record)
+            has_moved = not narrowed and fingerprint in contents and not os.path.exists(scan)
+            return has_moved or (scan, fingerprint) in present
+
         joined = {}
         for name in self.record.get("scans", ()):
             if name in outcomes:
@@ -91,13 +98,13 @@ class Ledger:
                 record = trusted_record(job.folder / name / RECORD)
                 if name in self._errors and (record or narrowed):
                     joined[name] = Outcome("failed", error=self._errors[name])
-                elif record and _source(record) not in present:  # or it has only been given another name
+                elif record and not is_renamed(record):
                     joined[name] = _kept(job, name, record)
         return outcomes if joined.keys() <= outcomes.keys() else joined | outcomes
 
 
-def _source(record: Record) -> tuple[object, ...]:
-    return record.get("inputs", {}).get("scan"), record.get("fingerprint")
+def _source(record: Record) -> tuple[str, str]:
+    return record.get("inputs", {}).get("scan", ""), record.get("fingerprint", "")
 
 
 def _kept(job: Job, name: str, record: Record) -> Outcome:

@@ -91,6 +91,12 @@ class EarlierResults:
         is_complete = self._job.outputs.items() <= self.whole_outputs().items()
         return self.have(provenance) and is_complete and not is_empty(self.folder / VOLUMES)
 
+    def outdated_pore_labels(self) -> list[str]:
+        """They number the rows of a table of pores that the job makes anew, with other options and without them."""
+        wanted, before = self._job.outputs, self.record["outputs"].get("pores")
+        is_outdated = "pore-labels" not in wanted and wanted.get("pores", before) != before
+        return [name for name in self.ours if is_outdated and output_of(name) == "pore-labels"]
+
     def require_free(self) -> None:
         """What can be refused before any input is read: an input among the results, or results in the way."""
         job = self._job
@@ -116,7 +122,9 @@ class EarlierResults:
             if output_of(name) in made and name not in self.ours and not (record and name == RECORD):
                 raise self._refusal(f"{name}, which no unedited run.json accounts for")
         if record and not self._is_of_scan(provenance):
-            raise self._refusal(f"the results of another scan, read from {record.get('inputs', {}).get('scan')}")
+            source = record.get("inputs", {}).get("scan")
+            since = " before its content changed" if source == str(job.inputs.scan) else ""
+            raise self._refusal(f"the results of another scan, read from {source}{since}")
         if "command" in record:
             raise self._refusal(f"the results of {record['command']}")
         replaced = [name for name in self.ours if output_of(name) in made or not self.have(provenance)]

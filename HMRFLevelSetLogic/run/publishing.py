@@ -14,7 +14,7 @@ from ..files.checksums import checksum, is_empty
 from ..files.staging import Staging, staging_in
 from .job import Job
 from .ownership import EarlierResults, Provenance, require_own_folder
-from .record import COHORT_RECORD, RECORD, Record, read_record, write_record
+from .record import COHORT_RECORD, RECORD, Record, output_of, read_record, write_record
 
 KEPT_ASIDE = "earlier-results"
 
@@ -45,11 +45,13 @@ def publish(staging: Staging, job: Job, provenance: Provenance, record: Record) 
     if earlier.record and not job.overwrite:
         if earlier.have(provenance):
             leaving = [name for name in leaving if name in checksums or is_empty(job.folder / name)]
+            leaving += earlier.outdated_pore_labels()
             record = _joined(earlier, [name for name in earlier.ours if name not in leaving], record)
-        elif not earlier.has_checksums:
-            aside = copy_aside(job.folder, [*leaving, RECORD], staging.new)
+        made_again = checksums if earlier.has_checksums else ()
+        if spared := [name for name in leaving if name not in made_again and not is_empty(job.folder / name)]:
+            aside = copy_aside(job.folder, [*spared, RECORD], staging.new)
             checksums = checksums | {aside.name: checksum(aside)}
-            record["notes"] = [*record["notes"], f"The results of an earlier release are kept in {aside.name}."]
+            record["notes"] = [*record["notes"], f"Earlier results are kept in {aside.name}."]
     record = write_record(staging.new / RECORD, record)
     in_the_way = [name for name in (*checksums, RECORD) if os.path.lexists(job.folder / name)]
     # Where letter case is ignored, a name that is in the way may be one that leaves already.
@@ -60,12 +62,14 @@ def publish(staging: Staging, job: Job, provenance: Provenance, record: Record) 
 def _joined(earlier: EarlierResults, kept: list[str], record: Record) -> Record:
     before = earlier.record
     listings = {key: {name: before[key][name] for name in kept} | record[key] for key in ("files", "checksums")}
+    gone = {output_of(name) for name in earlier.ours if name not in kept}
     measured = {key: value for key, value in before.items() if key not in record}
-    return record | measured | listings | {"outputs": earlier.whole_outputs() | record["outputs"]}
+    outputs = {name: options for name, options in earlier.whole_outputs().items() if name not in gone}
+    return record | measured | listings | {"outputs": outputs | record["outputs"]}
 
 
 def copy_aside(folder: Path, names: list[str], into: Path) -> Path:
-    """Keeps files that no checksum proves to be unedited."""
+    """Keeps files that are not made again, or that no checksum proves to be unedited."""
     numbered = (KEPT_ASIDE if number == 1 else f"{KEPT_ASIDE}-{number}" for number in count(1))
     (aside := into / next(name for name in numbered if not os.path.lexists(folder / name))).mkdir()
     for name in names:

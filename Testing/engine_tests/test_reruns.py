@@ -190,3 +190,26 @@ def test_a_cohort_has_one_preset_which_later_scans_get_too(tmp_path, out, monkey
     assert {record_in(out / name)["preset"] for name in "abcd"} == {"industrial-ct"}
     suggestions = iter(["ct-body", "brain-t1", "ct-body", "brain-t2"])
     assert "general: the scans are of several" in succeed("batch", scans, "-o", tmp_path / "new", "--dry-run").out
+
+
+def test_a_file_that_other_settings_do_not_make_again_is_kept_aside(batch, out):
+    assert batch(save="labels,surfaces").status == batch("--stl", save="labels,surfaces").status == 0
+    before = checksum(out / "a/surface_2.ply")
+    assert batch("--stl", *OTHER_SETTINGS, save="labels,surfaces").status == 0
+    assert sorted(os.listdir(out / "a/earlier-results")) == ["run.json", "surface_1.ply", "surface_2.ply"]
+    assert checksum(out / "a/earlier-results/surface_2.ply") == before
+    assert not (out / "a/surface_2.ply").exists()
+
+
+def test_pore_labels_do_not_stay_beside_another_table_of_pores(batch, out):
+    assert batch(save="pore-labels").status == batch(save="pores,points").status == 0
+    assert (out / "a/pore_labels.nrrd").exists()
+    assert batch("--pore-class", 2, save="pores").status == 0
+    assert [each.parent.name for each in (out / "a").rglob("pore_labels.nrrd")] == ["earlier-results"]
+    assert set(record_in(out / "a")["outputs"]) == {"labels", "points", "pores"}
+
+
+def test_a_renamed_scan_is_not_counted_twice(batch, out, tmp_path):
+    (tmp_path / "study/a.nrrd").rename(tmp_path / "study/z.nrrd")
+    assert batch().status == 0
+    assert [row["scan"] for row in rows_in(out / "subjects.csv")] == ["b", "z"]
