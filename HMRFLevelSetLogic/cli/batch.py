@@ -23,15 +23,15 @@ from ..files.staging import staging_in
 from ..run.job import AUTO, Job
 from ..run.ownership import require_own_folder
 from .segment import job_of, preset_notice
-from .terminal import print_table, printable, progress_bar, warn
+from .terminal import print_table, progress_bar, say, warn
 
 SOME_FAILED = 1
 
 
 def run(arguments: Namespace) -> int:
-    def say(text: str) -> None:
+    def inform(text: str) -> None:
         if not arguments.quiet:
-            print(printable(text), flush=True)
+            say(text)
 
     shared = dataclasses.replace(job_of(arguments), update=True)
     shared.require_consistent()
@@ -42,11 +42,11 @@ def run(arguments: Namespace) -> int:
         ledger.require_free()
         if shared.preset == AUTO:
             shared, reason = _with_preset(shared, arguments.match, ledger, staging.path if staging else None)
-            say(preset_notice(shared.preset, reason))
+            inform(preset_notice(shared.preset, reason))
             shared.require_consistent()
         cohort = _cohort(shared, arguments.match)
         for note in cohort.notes:
-            say(note)
+            inform(note)
         jobs = {
             name: dataclasses.replace(
                 shared, inputs=inputs.with_paths(Path.absolute), folder=shared.folder.absolute() / name
@@ -57,13 +57,13 @@ def run(arguments: Namespace) -> int:
         pending = {name: job for name, job in jobs.items() if outcomes[name].status == "pending"}
         allocation = allocate_workers(len(pending), arguments.workers, shared.threads, shared.memory)
         where = f"on {arguments.cluster}" if arguments.cluster else f"{allocation.workers} at a time"
-        say(f"Scans: {len(jobs)}. To run: {len(pending)}" + (f" ({where})." if pending else "."))
+        inform(f"Scans: {len(jobs)}. To run: {len(pending)}" + (f" ({where})." if pending else "."))
         if staging is None:
             _print_intentions(cohort, outcomes, ledger)
             return 0
         if ledger.summaries and all(each.error for each in outcomes.values()):
             _print_problems(outcomes)
-            say(f"{len(jobs)} failed. Nothing in {shared.folder} was changed.")
+            inform(f"{len(jobs)} failed. Nothing in {shared.folder} was changed.")
             return SOME_FAILED
 
         if arguments.cluster and pending:
@@ -82,11 +82,11 @@ def run(arguments: Namespace) -> int:
 
     _print_problems(outcomes)
     if kept := len(everything) - len(outcomes):
-        say(f"Scans of earlier runs that stay in the tables: {kept}.")
+        inform(f"Scans of earlier runs that stay in the tables: {kept}.")
     counts = Counter(outcome.status for outcome in outcomes.values())
     flagged = sum(bool(outcome.warnings) for outcome in everything.values())
     tally = ", ".join(f"{counts[status]} {status}" for status in ("done", "unchanged", "failed"))
-    say(f"{tally}; {flagged} with warnings. Look through {shared.folder / PAGE}.")
+    inform(f"{tally}; {flagged} with warnings. Look through {shared.folder / PAGE}.")
     return SOME_FAILED if counts["failed"] else 0
 
 
@@ -123,7 +123,7 @@ def _print_intentions(cohort: Cohort, outcomes: dict[str, Outcome], ledger: Ledg
     )
     print_table(["output", "scan", "mask", "channels", "action"], ([*row, action(outcomes[row[0]])] for row in rows))
     if ledger.summaries and not all(each.error for each in outcomes.values()):
-        print(f"These would be replaced, keeping the rows of other scans: {', '.join(ledger.summaries)}.")
+        say(f"These would be replaced, keeping the rows of other scans: {', '.join(ledger.summaries)}.")
 
 
 def _print_problems(outcomes: dict[str, Outcome]) -> None:
@@ -131,4 +131,4 @@ def _print_problems(outcomes: dict[str, Outcome]) -> None:
         for remark in outcome.remarks:
             warn(f"{name}: {remark}")
         if outcome.error:
-            print(printable(f"failed: {name}: {outcome.error}"), file=sys.stderr)
+            say(f"failed: {name}: {outcome.error}", sys.stderr)

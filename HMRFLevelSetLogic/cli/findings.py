@@ -7,7 +7,7 @@ from pathlib import Path
 from ..measure.units import Unit, units_for
 from ..run.record import Record
 from ..voxels.grid import Grid
-from .terminal import print_table, printable, warn
+from .terminal import print_table, say, warn
 
 
 def print_findings(record: Record, folder: Path, quiet: bool) -> None:
@@ -30,13 +30,13 @@ def print_findings(record: Record, folder: Path, quiet: bool) -> None:
         )
         for name in record.get("figures", ()):
             if record[name] is not None:
-                print(f"{name.capitalize().replace('_ml', ', mL').replace('_', ' ')}: {record[name]:.5g}")
+                say(f"{name.capitalize().replace('_ml', ', mL').replace('_', ' ')}: {record[name]:.5g}")
         if porosity := record.get("porosity"):
             total, open_, closed = (f"{porosity[f'{kind}_percent'] or 0:.3g}%" for kind in ("total", "open", "closed"))
-            print(f"Porosity {total}: {open_} open, and {closed} closed. Closed pores listed: {porosity['pores']}.")
+            say(f"Porosity {total}: {open_} open, and {closed} closed. Closed pores listed: {porosity['pores']}.")
         for note in record["notes"]:
-            print(printable(note))
-        print(printable(f"Results are in {folder} ({record['timings']['total']:.1f} s)."))
+            say(note)
+        say(f"Results are in {folder} ({record['timings']['total']:.1f} s).")
     for flag in record["warnings"]:
         warn(flag["message"])
 

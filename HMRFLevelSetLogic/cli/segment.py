@@ -12,7 +12,7 @@ from ..files.formats import ReadOptions, format_of, without_ending
 from ..files.settings_file import load_preset_and_settings
 from ..run.job import AUTO, Inputs, Job, Saving
 from ..settings import Settings
-from .terminal import progress_bar
+from .terminal import progress_bar, say
 
 _DEFINING = ("classes", "means", "method", "anatomy")  # with any of these, the preset is not left to the scan
 
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
             executor, workers = block_executor(stack.enter_context(connect(arguments.cluster, job.inputs.scan)))
         record = run_job(job, stack.enter_context(progress_bar(arguments.quiet)), executor, workers)
     if job.preset == AUTO and not arguments.quiet:
-        print(preset_notice(record["preset"], "it suits the scan best"))
+        say(preset_notice(record["preset"], "it suits the scan best"))
     print_findings(record, job.folder, arguments.quiet)
     return 0
 

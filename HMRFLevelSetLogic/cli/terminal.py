@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TextIO
 
 
 @contextmanager
 def progress_bar(quiet: bool = False, log: bool = False) -> Iterator[Callable[[float, str], None]]:
     """A function of the share done and the stage. Away from a terminal it is silent, or with `log` prints lines."""
     if quiet or not _is_terminal(sys.stderr) or not find_spec("tqdm"):  # Slicer has no tqdm
-        yield lambda share, stage: print(printable(stage), flush=True) if log and not quiet else None
+        yield lambda share, stage: say(stage) if log and not quiet else None
         return
     from tqdm import tqdm
 
@@ -36,8 +37,17 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Prints a line. The work goes on if nobody reads it any more, as behind `| head`."""
+    stream = stream or sys.stdout
+    try:
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr)
+    say(f"warning: {message}", sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -49,7 +59,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         align = str.ljust if any(isinstance(row[column], str) for row in values) else str.rjust
         for row in cells:
             row[column] = align(row[column], width)
-    print("\n".join("  ".join(row).rstrip() for row in cells))
+    for row in cells:
+        say("  ".join(row).rstrip())
 
 
 def _cell(value: Any) -> str:

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,18 @@ from typing import Any
 from ..errors import InputError
 
 LOCK = ".hmrf-levelset.lock"
-_PATIENCE = 0.5  # seconds; a process that was just killed takes a moment to let go
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_LOCK_WAIT = 0.5  # seconds; a process that was just killed takes a moment to let go
+_STOPPING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_FATAL = (*_STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALRM")  # as job schedulers send at their limits
 UNINTERRUPTED = threading.RLock()  # a thread that is about to end the process takes this first
 
 
 @contextmanager
-def handling_signals(handler: Callable[[int, Any], Any]) -> Iterator[None]:
+def handling_signals(handler: Callable[[int, Any], Any], names: Collection[str] = _STOPPING) -> Iterator[None]:
     """Sends the signals that ask a process to stop to `handler`. Those that are ignored, as by nohup, stay so."""
     with ExitStack() as restore:
-        for number in _STOPPING if threading.current_thread() is threading.main_thread() else ():
+        numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
             if (previous := signal.getsignal(number)) not in (signal.SIG_IGN, None):
                 restore.callback(signal.signal, number, previous)
                 signal.signal(number, handler)
@@ -37,18 +39,18 @@ def uninterrupted() -> Iterator[None]:
     """A signal that arrives in the block takes effect after it."""
     arrived: list[int] = []
     try:
-        with handling_signals(lambda number, frame: arrived.append(number)), UNINTERRUPTED:
+        with handling_signals(lambda number, frame: arrived.append(number), _FATAL), UNINTERRUPTED:
             yield
     finally:
-        if arrived:
-            signal.raise_signal(arrived[0])
+        for number in dict.fromkeys(arrived):
+            signal.raise_signal(number)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Makes the folder if needed, and refuses if another run has it. The system frees the lock of a killed run."""
     created = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
-    path, descriptor, deadline = folder / LOCK, None, time.monotonic() + _PATIENCE
+    path, descriptor, deadline = folder / LOCK, None, time.monotonic() + _LOCK_WAIT
     try:
         while True:
             with uninterrupted():
@@ -58,7 +60,7 @@ def locked(folder: Path) -> Iterator[None]:
             if time.monotonic() > deadline:
                 folder.stat()  # or the cause is that it cannot be made
                 raise InputError(f"another run is writing to {folder}. Wait for it to end, or choose another folder")
-            time.sleep(_PATIENCE / 10)
+            time.sleep(_LOCK_WAIT / 10)
         yield
     finally:
         with uninterrupted():

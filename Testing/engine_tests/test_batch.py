@@ -294,3 +294,14 @@ def test_the_page_puts_doubtful_scans_first_and_keeps_names_as_text(tmp_path):
     places = [page.index(text) for text in ("&lt;cut&gt;", "%3Cb%3E%22%231/preview.png", "small/", "usual0/")]
     assert places == sorted(places)
     assert not any(tag in page for tag in ("<b>", "<i>", "<cut>"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows reports a closed pipe as an invalid argument")
+def test_a_batch_goes_on_when_nobody_reads_what_it_prints(tmp_path):
+    save(tmp_path / "study/a.nrrd", ball((12, 12, 12), 4)[0])
+    words = [sys.executable, "-m", "HMRFLevelSetLogic", "batch", tmp_path / "study", "-o", tmp_path / "out", *QUICK]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        assert subprocess.run(words, stdout=pipe).returncode == 0
+    assert len(rows_in(tmp_path / "out/volumes.csv")) == 2

@@ -55,7 +55,7 @@ def visible(folder):
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
 def test_a_signal_waits_for_the_swap(tmp_path, name):
     if signal.getsignal(getattr(signal, name)) == signal.SIG_IGN and name != "SIGINT":
         pytest.skip("the signal is ignored here")
@@ -93,7 +93,7 @@ def test_a_file_edited_after_the_kill_is_not_lost_either(tmp_path):
 @pytest.mark.parametrize("words", ["segment scan.nrrd", "batch .", "grow scan.nrrd --seeds scan.nrrd"])
 def test_a_second_run_is_refused_and_touches_nothing(tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(locking, "_PATIENCE", 0)
+    monkeypatch.setattr(locking, "_LOCK_WAIT", 0)
     save(tmp_path / "scan.nrrd", ball()[0])
     with staging_in(tmp_path / "out") as first:
         (first.new / "labels").write_text("half")
