@@ -56,7 +56,7 @@ def report_html(
     units = units_for(result.grid)
     sections = [
         ("Warnings", _warnings(result)),
-        ("Slices", _picture(preview_png(result), "Planes through the scan, with each class's outline")),
+        ("Slices", _picture(preview_png(result), "Slices of the scan, each plain and filled with its classes")),
         ("Volumes", _volumes(result, units)),
         ("Composition", _compartments(result) if result.compartments else None),
         ("Morphometry", _morphometry(result, measures, units) if measures else None),
@@ -109,7 +109,7 @@ def _volumes(result: Result, units: Units) -> _Markup:
         columns["By fractions, mL"] = lambda each: each.fraction_volume_mm3 / 1000
     columns["%"] = lambda each: f"{100 * each.fraction_volume_mm3 / total:.1f}"
     if cranium:
-        columns["% of intracranial"] = lambda each: f"{each.fraction_volume_mm3 / 10 / cranium:.1f}"
+        columns["% of intracranial"] = lambda each: f"{each.volume_mm3 / 10 / cranium:.1f}"
     columns |= {"Mean": lambda each: each.mean, "SD": lambda each: each.sd}
     return _tag("div", _listing(result.classes, columns), *(_figure(*each) for each in result.figures.items()))
 

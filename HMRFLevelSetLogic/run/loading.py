@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import shutil
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..files.raw import FileVoxels
 from ..files.read import load, open_volume
 from ..files.segments import Segment
 from ..files.source import Source, reading
+from ..result import Flag
 from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
 from ..voxels.machine import describe_bytes
 from ..voxels.slabs import Computed, slabs
@@ -79,6 +81,17 @@ def open_scan(inputs: Inputs, threads: int = 1) -> Source:
     return scan
 
 
+def reading_flags(inputs: Inputs, scan: Source, companions: Companions) -> list[Flag]:
+    flags = [*scan.warnings, *companions.warnings]
+    if inputs.reading.spacing:
+        return [flag for flag in flags if flag.code != "two-voxel-sizes"]
+    if scan.has_spacing:
+        return flags
+    size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
+    message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
+    return [*flags, Flag("guessed-voxel-size", message)]
+
+
 def grid_for(scan: Source, spacing: tuple[float, ...] | None) -> Grid:
     """The scan's grid with the user's voxel size: one number, or x, y and z."""
     if not spacing:
@@ -89,11 +102,14 @@ def grid_for(scan: Source, spacing: tuple[float, ...] | None) -> Grid:
 
 
 class Companions:
-    """The volumes that steer a run, as `segment` takes them, and the segments that the seeds were painted with."""
+    """The volumes that steer a run, as `segment` takes them, with their segments and what their readers remarked."""
 
     def __init__(self, inputs: Inputs, scan: Source, store: Store) -> None:
         self._inputs, self._scan, self._store = inputs, scan, store
         self.seed_segments: dict[int, Segment] = {}
+        self.mask_segments: Sequence[Segment] = ()
+        self.notes: list[str] = []
+        self.warnings: list[Flag] = []
         self.arguments: dict[str, Any] = {
             "channels": [self._intensities(path, np.nan) for path in inputs.channels],
             "priors": [self._intensities(path, 0) for path in inputs.priors],
@@ -113,7 +129,12 @@ class Companions:
             own = ReadOptions()
         elif path.is_file() and path.stat().st_size == math.prod(size):
             own = ReadOptions(shape=size, dtype="uint8")
-        return open_volume(path, dataclasses.replace(own, series=None))
+        source = open_volume(path, dataclasses.replace(own, series=None))
+        # A header that was copied from the scan repeats its remarks. --spacing would not mend a companion's voxel size.
+        self.notes += [f"{path.name}: {note}" for note in source.notes if note not in self._scan.notes]
+        flags = (flag for flag in source.warnings if flag.code != "two-voxel-sizes")
+        self.warnings += [flag._replace(message=f"{path.name}: {flag.message}") for flag in flags]
+        return source
 
     def _intensities(self, path: Path, outside: float) -> Voxels:
         source = self._open(path)
@@ -123,6 +144,7 @@ class Companions:
 
     def _mask(self, source: Source) -> Voxels:
         chosen = _choose(source, self._inputs.mask_segments)
+        self.mask_segments = chosen or source.segments
         voxels = self._store.open(source.only(chosen) if chosen and source.only else source)
 
         def inside(region: Region) -> np.ndarray:

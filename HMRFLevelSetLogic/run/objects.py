@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from ..voxels.blocks import default_threads
 from ..voxels.grid import EVERYWHERE, Grid
 from ..voxels.slabs import slabs
 from .job import Job
-from .loading import Companions, Store, grid_for, open_scan
+from .loading import Companions, Store, grid_for, open_scan, reading_flags
 from .ownership import input_checksums, provenance_of
 from .products import volume_row
 from .publishing import publish, staging_for
 from .record import VOLUMES, Record, scan_record
-from .writing import Progress, VolumeWriter, reading_flags
+from .writing import Progress, VolumeWriter
 
 
 def run_grow(job: Job, progress: Progress) -> Record:
@@ -63,17 +63,22 @@ def _run(job: Job, draw: Callable[[np.ndarray, Grid, Mapping[str, Any]], np.ndar
             labels = draw(image, grid, companions.arguments)
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
-        segments = companions.seed_segments
-        if job.inputs.mask:
-            segments = {1: Segment(" + ".join(job.inputs.mask_segments) or "region", 0, 1, (), "")}
+        segments = {1: _merged(companions.mask_segments)} if job.inputs.mask else companions.seed_segments
         classes = _described(labels, image, grid, segments)
         rows = [volume_row(each) | {"mean": each.mean, "sd": each.sd} for each in classes]
         volumes = VolumeWriter(staging.new, scan, grid, job.saving.zarr, threads)
         flags = volumes.write("labels", labels, classes)
         write_table(staging.new / VOLUMES, *Table.of(rows, "label", "name"))
-        record = scan_record(job, scan, grid, [*reading_flags(job, scan), *flags]) | request
+        flags = [*reading_flags(job.inputs, scan, companions), *flags]
+        record = scan_record(job, scan, grid, flags, companions.notes) | request
         record |= {"classes": rows, "timings": {"total": round(time.perf_counter() - started, 4)}}
         return publish(staging, job, provenance, record)
+
+
+def _merged(segments: Sequence[Segment]) -> Segment:
+    if len(segments) == 1:
+        return segments[0]
+    return Segment(" + ".join(each.name for each in segments) or "region", 0, 1, (), "")
 
 
 def _described(

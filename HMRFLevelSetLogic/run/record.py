@@ -43,13 +43,13 @@ def new_record(**entries: Any) -> Record:
     return {"format_version": FORMAT_VERSION, "program_version": __version__, **entries}
 
 
-def scan_record(job: Job, scan: Source, grid: Grid, flags: list[Flag]) -> Record:
+def scan_record(job: Job, scan: Source, grid: Grid, flags: list[Flag], notes: list[str]) -> Record:
     """What every command that reads a scan records."""
     inputs = {key: value for key, value in dataclasses.asdict(job.inputs).items() if value and key != "reading"}
     distinct = {flag.message: flag for flag in flags}.values()
     return new_record(
         warnings=[{key: value for key, value in flag._asdict().items() if value} for flag in distinct],
-        notes=scan.notes,
+        notes=[*scan.notes, *notes],
         inputs=inputs | {"format": scan.format},
         grid={
             "size": grid.shape[::-1],

@@ -23,12 +23,12 @@ from ..voxels.blocks import default_threads
 from ..voxels.grid import Grid, Voxels
 from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
 from .job import AUTO, Job
-from .loading import Companions, Store, grid_for, open_scan
+from .loading import Companions, Store, grid_for, open_scan, reading_flags
 from .ownership import EarlierResults, input_checksums, provenance_of
 from .products import Products
 from .publishing import publish, staging_for
 from .record import Record, scan_record
-from .writing import Progress, VolumeWriter, reading_flags, write_outputs
+from .writing import Progress, VolumeWriter, write_outputs
 
 _READ, _SEGMENTED = 0.05, 0.85  # marks on the progress bar
 
@@ -80,7 +80,7 @@ def run_job(
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
         result = _styled_like(result, companions.seed_segments)
-        result = dataclasses.replace(result, warnings=[*result.warnings, *reading_flags(job, scan)])
+        result = dataclasses.replace(result, warnings=[*result.warnings, *reading_flags(job.inputs, scan, companions)])
         segmented = time.perf_counter()
 
         products = Products(
@@ -98,7 +98,7 @@ def run_job(
         flags = write_outputs(products, saving, volumes, _between(_SEGMENTED, 1, progress))
         now = time.perf_counter()
         timings = {"read": read - started, **result.timings, "write": now - segmented, "total": now - started}
-        record = scan_record(job, scan, grid, [*result.warnings, *flags]) | _findings(job, products)
+        record = scan_record(job, scan, grid, [*result.warnings, *flags], companions.notes) | _findings(job, products)
         record["timings"] = {name: round(seconds, 4) for name, seconds in timings.items()}
         record["streamed"] = store.folder is not None
         record = publish(staging, job, provenance, record)

@@ -15,7 +15,7 @@ from ..files.tables import Table, write_table
 from ..files.write import write_volume
 from ..result import Flag, Result, TissueClass
 from ..voxels.grid import Grid, Voxels
-from .job import Job, Saving
+from .job import Saving
 from .outputs import OUTPUTS
 from .products import Item, Products, class_rows
 from .record import VOLUMES
@@ -100,11 +100,3 @@ def _absence(item: Item, result: Result, saving: Saving) -> list[Flag]:
     if item.output.kind == "volume" and item.key in saving.outputs:  # by name, and not as one of the defaults
         return [Flag("no-field", f"No field was estimated, so there is no {item.key} volume.")]
     return []
-
-
-def reading_flags(job: Job, scan: Source) -> list[Flag]:
-    if scan.has_spacing or job.inputs.reading.spacing:
-        return list(scan.warnings)
-    size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
-    message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
-    return [*scan.warnings, Flag("guessed-voxel-size", message)]

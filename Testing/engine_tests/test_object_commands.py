@@ -55,3 +55,16 @@ def test_unusable_strokes_are_refused_and_nothing_is_written(scan, tmp_path, str
     seeds = save(tmp_path / "strokes.nrrd", strokes, dataclasses.replace(GRID, origin=origin))
     assert command("grow", scan, "--seeds", seeds, "-o", tmp_path / "out").refused("strokes.nrrd", cause)
     assert not (tmp_path / "out").exists()
+
+
+def test_snap_keeps_the_name_and_colour_of_a_single_segment(scan, tmp_path):
+    painted = as_image(4 * (TRUTH - 1), GRID)
+    for key, value in {"Name": "liver", "LabelValue": "4", "Layer": "0", "Color": "1 0 0.5"}.items():
+        painted.SetMetaData(f"Segment0_{key}", value)
+    succeed("snap", scan, "--region", save(tmp_path / "a.seg.nrrd", painted), "--distance", 1, "-o", tmp_path / "out")
+    labels = sitk.ReadImage(tmp_path / "out/labels.seg.nrrd")
+    assert [labels.GetMetaData(f"Segment0_{key}") for key in ("Name", "Color", "LabelValue")] == [
+        "liver",
+        "1 0 0.5",
+        "1",
+    ]

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scan_files import OBLIQUE, as_image, ball, command, record_in, rows_in, save, succeed, voxels_in
+from scan_files import OBLIQUE, as_image, ball, command, record_in, rows_in, save, save_dicom, succeed, voxels_in
 
 from HMRFLevelSetLogic import InputError
 from HMRFLevelSetLogic.files.formats import ReadOptions
@@ -122,3 +122,13 @@ def test_priors_channels_and_start_labels_reach_the_engine(tmp_path):
         assert np.mean(voxels_in(tmp_path / name / "labels.seg.nrrd") == TRUTH) > 0.99
     assert record_in(tmp_path / "start")["settings"]["start"] == "labels"
     assert command("segment", scan, "-o", tmp_path / "out", "--classes", 3, *priors).refused("prior")
+
+
+def test_what_is_wrong_with_a_channel_is_recorded_under_its_name(tmp_path):
+    channel = save_dicom(tmp_path / "t2", SCAN, [(0, 0, z) for z in range(len(SCAN))])
+    (channel / "IM9").unlink()
+    scan = save(tmp_path / "t1.nrrd", SCAN)
+    succeed("segment", scan, "--channel", channel, "-o", tmp_path / "out", "--classes", 2, "--save", "labels")
+    record = record_in(tmp_path / "out")
+    assert ("missing-slices", "t2:") in [(each["code"], each["message"][:3]) for each in record["warnings"]]
+    assert record["notes"][0].startswith("t2: The slices")
