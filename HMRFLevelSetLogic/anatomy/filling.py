@@ -45,6 +45,7 @@ def filled(channel: Voxels, first: Voxels) -> Voxels:
     if not known.any() or np.array_equal(known, np.isfinite(other)):
         return channel
     own, other = own[known], other[known]
-    steps = np.digitize(other, np.linspace(*np.quantile(other, (0.005, 0.995)), _STEPS))
-    levels, usual = (np.array([np.median(each[steps == step]) for step in np.unique(steps)]) for each in (other, own))
+    low, high = np.quantile(other, (0.005, 0.995))
+    steps = np.digitize(other, np.linspace(low, high, _STEPS))
+    levels, usual = np.transpose([np.median([other[steps == n], own[steps == n]], axis=1) for n in np.unique(steps)])
     return Filled(channel, first, levels, usual)

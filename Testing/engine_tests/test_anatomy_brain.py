@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -182,6 +183,17 @@ def test_a_brain_unlike_the_atlas_is_segmented_by_intensity(preset, flags):
     result = run(t2, None, preset, mask=inside)
     assert codes(result) - {"implausible-share"} == {"atlas-misfit"} | flags
     assert flags or np.mean(result.labels[inside] != brain.truth[inside]) < 0.1
+
+
+@pytest.mark.parametrize("step", [0.005, 0.015, 6, 25])
+def test_a_vast_scan_is_searched_in_little_memory(step):
+    scan = ndimage.gaussian_filter(np.random.default_rng(0).random((100, 100, 100), np.float32), 1)
+    tracemalloc.start()
+    found = looks_like_brain(scan, (step,) * 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not found
+    assert peak < 200e6
 
 
 def test_only_a_brain_looks_like_one():

@@ -21,6 +21,7 @@ _NOD = 0.35  # radians; heads differ most in pitch
 _DAMPING = np.diag(np.tile([0.1, 0.1, 0.1, 1e-4], 3))  # for what a thin slab leaves undetermined
 _LONGEST_STEP = np.array([0.2, 0.2, 0.2, 20])
 _SHADING_WIDTH = 30.0
+_MOST_POINTS = 200_000  # for all the starts together; a head and shoulders stay under it
 _AIR_KEPT = 12.0  # round the head; the rest says nothing
 
 
@@ -116,18 +117,20 @@ def find_head(image: Sampled) -> Placements:
     near = ndimage.maximum_filter(signal, 2 * np.floor(_AIR_KEPT / steps_of(image.axes)).astype(int) + 1)
     bins = Sampled(np.where(near, binned(image.values / level), -1), image.axes)
 
-    def points(step: float) -> Points:
+    def points(step: float, starts: int) -> Points:
+        step = max(step, (max(starts, 6) * near.sum() * steps_of(image.axes).prod() / _MOST_POINTS) ** (1 / 3))
         values, axes = bins.thinned(step)
-        if not (used := values.ravel() >= 0).any():
-            return points(0)
+        if not (values >= 0).any():  # a speck between the nodes
+            values, axes = bins
+        used = values.ravel() >= 0
         return Points(points_of(axes)[:, used], values.ravel()[used], node_weight(axes))
 
     solid = points_of(image.axes)[:, signal.ravel()]
     turns = _orientations()
     centres = {tuple(up): _under_crown(solid, up) for up in turns[::4, 0]}
     found = Placements.at(USUAL_SCALE * turns, np.array([centres[tuple(up)] for up in turns[:, 0]]))
-    found = found.improved(points(16), 4, _SEARCH_STIFFNESS).best(6)
-    found = found.improved(points(12), 4, _SEARCH_STIFFNESS / 5).best(2)
+    found = found.improved(points(16, 24), 4, _SEARCH_STIFFNESS).best(6)
+    found = found.improved(points(12, 6), 4, _SEARCH_STIFFNESS / 5).best(2)
     nods = np.array([_pitched(angle) for angle in (0, -_NOD, _NOD)])
     found = Placements.at((nods[:, None] @ found.matrices).reshape(-1, 3, 3), np.tile(found.centres, (3, 1)))
-    return found.improved(points(12), 6).best(1).improved(points(8), 10)
+    return found.improved(points(12, 6), 6).best(1).improved(points(8, 1), 10)

@@ -23,7 +23,7 @@ _FEWEST_NODES = 100
 _ENOUGH = 900_000  # cubic millimetres; chance correlations grow as the root of how much less of the brain is in view
 _MOST_EMPTY = 0.15  # of the brain; the outline of something much smaller would pass for detail
 _BRIGHT_AIR, _LEAST_STATIC = 0.2, 0.02  # a level and a variance; noise over the whole range has 0.5 and 0.08
-_WHOLE_BODY = np.full(3, 1000.0)
+_MOST_NODES, _COARSEST, _TALLEST = 1_000_000, 8.0, 2500.0  # of the search, which so takes a bounded time and memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +78,15 @@ class Fit:
 
 
 def place_atlas(scan: Voxels, voxels: Axes, convert: Convert) -> tuple[Sampled, Warp] | None:
-    """`convert` scales intensities to 0 for no signal and about 1 for the brightest tissue. None for a blank scan."""
-    image = _coarse(scan, voxels, grid_around(voxels, np.zeros(3), _WHOLE_BODY, _SEARCH_STEP), _SEARCH_STEP, convert)
+    """`convert` scales intensities to 0 for no signal and about 1 for the brightest tissue.
+
+    None for a blank scan, and for one too vast or too coarse to show a head.
+    """
+    sides = np.array([axis[-1] - axis[0] for axis in voxels])
+    step = max(_SEARCH_STEP, float(np.maximum(sides, _SEARCH_STEP).prod() / _MOST_NODES) ** (1 / 3))
+    if max(step, np.median(steps_of(voxels))) > _COARSEST or sides.max() > _TALLEST:
+        return None
+    image = _coarse(scan, voxels, grid_around(voxels, np.zeros(3), sides, step), step, convert)
     if not image.values.any():
         return None
     found = find_head(image)

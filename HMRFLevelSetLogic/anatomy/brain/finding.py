@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,11 +25,15 @@ def looks_like_brain(scan: Voxels, spacing: Sequence[float]) -> bool:
     """Whether a 3D scan is an MRI of a head or a stripped brain, of any contrast and in any orientation."""
     voxels = voxel_axes(scan.shape, life_size(scan.shape, spacing))
     placed = place_atlas(scan, voxels, Intensities.of_scan(scan).scaled)
-    return placed is not None and likeness(*placed) > _FITS
+    if placed is None or (found := likeness(*placed)) <= _FITS:
+        return False
+    # Nested shells match the atlas as well upside down.
+    image, warp = placed
+    return found > 2 * likeness(image, replace(warp, matrix=np.diag([-1, -1, 1]) @ warp.matrix))
 
 
 def find_brain(scan: Voxels, spacing: Sequence[float], mask: Voxels | None) -> tuple[Channel | None, bool]:
-    """The scan with the best fit of the atlas, or None if it is blank; and whether that fit can be trusted.
+    """The scan with the best fit of the atlas, or None if no head can be in it; and whether that fit can be trusted.
 
     A mask as large as a brain stands for stripping. A smaller one is only a part, and the whole scan is fitted.
     """
