@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
 from ..files.formats import (
+    FEWEST_SLICES,
     files_behind,
     format_of,
     main_file,
@@ -68,8 +69,8 @@ def find_cohort(job: Job, patterns: Sequence[str]) -> Cohort:
         chosen = fitting(found, patterns)
     steering = {os.path.abspath(path) for each in chosen for path in for_scan(job.inputs, each).paths[1:]}
     chosen = [each for each in chosen if os.path.abspath(each) not in steering]
-    if any(not _is_picture(each) for each in chosen):
-        chosen = _without(chosen, [each for each in chosen if _is_picture(each)], "pictures", notes)
+    if len(pictures := [each for each in chosen if search.is_picture(each)]) < len(chosen):
+        chosen = _without(chosen, pictures, "pictures", notes)
     if not any(_SEGMENTATION.search(pattern + ".") for pattern in patterns):
         masks = [each for each in chosen if _SEGMENTATION.search(each.name)]
         chosen = _without(chosen, masks, "masks or labels", notes)
@@ -127,10 +128,6 @@ def _without(found: list[Path], unwanted: list[Path], kind: str, notes: list[str
     return [each for each in found if each not in dropped]
 
 
-def _is_picture(path: Path) -> bool:
-    return not path.is_dir() and format_of(path) == "picture"
-
-
 class _Search:
     """Walks a tree. One of several DICOM series in a folder is found as `folder/series-KEY`, and listed in `series`."""
 
@@ -140,6 +137,7 @@ class _Search:
         self.without_volume: list[Path] = []
         self._studies: Studies | None = None  # made at the first DICOM file, since pydicom loads slowly
         self._joined: set[Path] = set()  # to be searched as one study, though they hold only subfolders
+        self._jpeg_stacks: set[Path] = set()
 
     def scans(self) -> list[Path]:
         found = list(self._scans_below(self._root))
@@ -147,6 +145,13 @@ class _Search:
             self._joined, self.series, self.without_volume = joined, {}, []
             return list(self._scans_below(self._root))
         return found
+
+    def is_picture(self, scan: Path) -> bool:
+        """Among DICOM scans, one-page TIFFs and stacks of JPEGs are a CD's logos and previews too."""
+        format = format_of(scan)
+        if self._studies and (scan in self._jpeg_stacks or (format == "tiff" and _is_one_slice(scan))):
+            return True
+        return format == "picture"
 
     def _scans_below(self, folder: Path, in_study: bool = False) -> Iterator[Path]:
         """`in_study` says that a folder above has been searched for DICOM, to its depth."""
@@ -194,7 +199,9 @@ class _Search:
         pictures = having("tiff") if in_study else having("tiff", "picture")  # a CD's are logos and previews
         # Numbered pictures in a subfolder are the slices of one scan; in the top folder, each is a scan.
         stacks = stacks_among(pictures) if folder != self._root and not scans else []
-        if any(len(each) > 2 and _is_one_slice(each[0]) for each in stacks):
+        if any(len(each) >= FEWEST_SLICES and _is_one_slice(each[0]) for each in stacks):
+            if all(each.suffix.lower() in (".jpg", ".jpeg") for each in pictures):
+                self._jpeg_stacks.add(folder)
             return [folder]
         return sorted(scans + pictures, key=natural_order)
 

@@ -16,10 +16,14 @@ from ..voxels.slabs import in_order
 from .dicom_files import Fault, Frame, is_compressed, is_segmentation, read_frames, stored_frames, why_unusable
 from .dicom_seg import open_segmentation
 from .dicom_series import Series, choose_series, find_series, heights
+from .formats import ReadOptions
 from .slices import SAME_HEIGHT, SliceStack
 from .source import Pieces, Source, assemble, planes_as_pieces, rescaled_type, too_many_dimensions
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
+_MOST_SHARED = 0.25  # of a series' slices may repeat a place; a second volume would repeat half
+_SHORT_STEP = 0.8  # of the steps beside it
+_COARSEST_ROUNDING = 0.1  # mm, of a position in a header
 
 
 def quietly() -> warnings.catch_warnings:
@@ -27,7 +31,7 @@ def quietly() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore")
 
 
-def open_dicom(path: Path, files: list[Path], wanted: str | None, threads: int) -> Source | None:
+def open_dicom(path: Path, files: list[Path], options: ReadOptions, threads: int) -> Source | None:
     """None if the files hold no image."""
     with quietly():
         found, strays = find_series(map(read_frames, files))
@@ -35,26 +39,40 @@ def open_dicom(path: Path, files: list[Path], wanted: str | None, threads: int) 
             raise strays[0].error
         if not found:
             return None
-        series = choose_series(path, found, wanted)
+        series = choose_series(path, found, options.series)
         if series.faults:
             raise series.faults[0].error
         if problem := why_unusable(series.header):
             raise InputError(f"{series.frames[0].file} {problem}")
         if is_segmentation(series.header):
             return open_segmentation(path, series.frames)
+        if series.is_at_one_place:
+            series.frames = _unplaced(path, series.frames, options)
         notes = [f"Series {series.key} was read, of {len(found)} in the folder."] if len(found) > 1 else []
         return _open_series(path, series, strays, notes, threads if is_compressed(series.header) else 1)
+
+
+def _unplaced(path: Path, frames: list[Frame], options: ReadOptions) -> list[Frame]:
+    """Different pictures at one place are slices only if the user says how far apart they are."""
+    if options.spacing and len({each.volume[:2] for each in frames}) == 1:  # of one echo and time point
+        return [each._replace(position=None) for each in frames]
+    if len({str(each.header.get("SOPInstanceUID")) for each in frames}) == 1 and not frames[-1].number:
+        return frames  # one slice, sent again
+    error = too_many_dimensions(path, len(frames), "pictures at one place")
+    raise InputError(f"{error}. If they are slices, give their distance with --spacing")
 
 
 def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[str], threads: int) -> Source:
     first, placed = series.frames[0], all(each.position for each in series.frames)
     frames = _in_order(path, series.frames, placed)
+    step = first.step if placed else _step_of_locations(frames) or first.step
     if placed:
+        _require_one_comb(path, np.diff(heights(frames)))
         positions = np.array([each.position for each in frames])
     else:
-        positions = np.arange(len(frames))[:, None] * (first.step or 1.0) * np.cross(*first.axes)
+        positions = np.arange(len(frames))[:, None] * (step or 1.0) * np.cross(*first.axes)
     plane_shape = first.header.Rows, first.header.Columns
-    stack = SliceStack(path, positions, first.axes, first.pixel_size or (1.0, 1.0), plane_shape, first.step or 1.0)
+    stack = SliceStack(path, positions, first.axes, first.pixel_size or (1.0, 1.0), plane_shape, step or 1.0)
     dtype = _type_of(frames) if stack.regular else np.dtype(np.float32)
     has_padding = not stack.regular and first.header.get("Modality") == "CT"
 
@@ -87,7 +105,7 @@ def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[st
         dtype,
         lambda: assemble(pieces(), stack.grid.shape, dtype),
         pieces=pieces,
-        has_spacing=bool(first.pixel_size and (first.step or (placed and len(frames) > 1))),
+        has_spacing=bool(first.pixel_size and (step or (placed and len(frames) > 1))),
         has_position=placed and bool(first.pixel_size),
         notes=(*notes, *stack.notes),
         warnings=tuple(flags),
@@ -107,10 +125,26 @@ def _in_order(path: Path, frames: list[Frame], placed: bool) -> list[Frame]:
         if repeat and (placed or frame.file != kept[-1].file and frame.number == kept[-1].number):
             if np.array_equal(stored(frame.file)(frame.number), stored(kept[-1].file)(kept[-1].number)):
                 continue
+            if placed and frame.volume[-1] != kept[-1].volume[-1] and repeats.mean() < _MOST_SHARED:
+                continue  # where one acquisition ends and the next begins
             if placed:
                 raise too_many_dimensions(path, -(-len(frames) // int(np.sum(~repeats))), "echoes or time points")
         kept.append(frame)
     return kept
+
+
+def _step_of_locations(frames: list[Frame]) -> float:
+    """Slices without positions may still give their heights. 0 if they do not."""
+    locations = [each.header.get("SliceLocation") for each in frames]
+    known = len(frames) > 1 and all(isinstance(each, float) for each in locations)
+    return float(np.median(abs(np.diff(locations)))) if known else 0.0
+
+
+def _require_one_comb(path: Path, steps: np.ndarray) -> None:
+    """Steps that are short and long in turn are those of two acquisitions which no tag tells apart."""
+    short = steps[1:-1] < _SHORT_STEP * np.minimum(steps[:-2], steps[2:]) - _COARSEST_ROUNDING
+    if (short[:-4] & short[2:-2] & short[4:]).any():
+        raise too_many_dimensions(path, 2, "acquisitions whose slices alternate")
 
 
 def _alternate(frames: list[Frame]) -> bool:

@@ -18,6 +18,7 @@ from .source import damaged, reading
 
 MOST_FRAMES = 100_000  # in one file
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)  # integers, floats and doubles
+_FRAME_TIMES = (0x00181063, 0x00181065)  # the tags by which the frames of a film advance
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _ELEMENT_HEAD = 12  # bytes of tag, type and length before compressed pixels
 _ITEM_BYTES = 8  # the least that a compressed frame takes
@@ -109,11 +110,17 @@ def _frames(file: Path, header: Any) -> list[Frame]:
     first = _frame(file, 0, header, [*shared, header])
     if count == 1:
         return [first]
-    # In an old multi-frame file, the one position is the first frame's. ITK stacks the others along the normal.
+    return [first._replace(number=index, position=each) for index, each in enumerate(_positions(first, count))]
+
+
+def _positions(first: Frame, count: int) -> list[tuple[float, ...] | None]:
+    """An old multi-frame file gives the first frame's alone. ITK stacks the others along the normal."""
+    if first.header.get("FrameIncrementPointer") in _FRAME_TIMES and "SpacingBetweenSlices" not in first.header:
+        return [first.position or (0.0, 0.0, 0.0)] * count
     if not (first.position and first.step):
-        return [first._replace(number=index, position=None) for index in range(count)]
-    positions = np.add(first.position, np.outer(np.arange(count) * first.step, np.cross(*first.axes)))
-    return [first._replace(number=index, position=tuple(each)) for index, each in enumerate(positions.tolist())]
+        return [None] * count
+    steps = np.outer(np.arange(count) * first.step, np.cross(*first.axes))
+    return list(map(tuple, np.add(first.position, steps).tolist()))
 
 
 def _opened(groups: Any) -> list[Any]:
@@ -134,7 +141,11 @@ def _frame(file: Path, index: int, header: Any, scopes: list[Any]) -> Frame:
         return values if len(values) == count and np.isfinite(values).all() else None
 
     orientation = numbers(6, "ImageOrientationPatient")
-    size = numbers(2, "PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+    try:
+        size = numbers(2, "PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+        step = abs(float(value("SpacingBetweenSlices") or value("SliceThickness") or 0))
+    except ValueError:  # as for a decimal comma; --spacing can stand in for these
+        size, step = None, 0.0
     slope, intercept = value("RescaleSlope", "DoseGridScaling"), value("RescaleIntercept")
     if slope is None and (mapping := value("RealWorldValueMappingSequence")):
         slope, intercept = mapping[0].get("RealWorldValueSlope"), mapping[0].get("RealWorldValueIntercept")
@@ -147,7 +158,7 @@ def _frame(file: Path, index: int, header: Any, scopes: list[Any]) -> Frame:
         numbers(3, "ImagePositionPatient"),
         orientation if orientation and any(orientation) else None,
         size if size and min(size) > 0 else None,
-        abs(float(value("SpacingBetweenSlices") or value("SliceThickness") or 0)),
+        step,
         (float(slope or 1), float(intercept or 0)),
         tuple(str(value(*names)) for names in VOLUME_TAGS.values()),
         int(value("ReferencedSegmentNumber") or 0),

@@ -46,11 +46,16 @@ class Series:
         return {each.file.parent for each in self.frames} | {each.file.parent for each in self.faults}
 
     @property
+    def is_at_one_place(self) -> bool:
+        """As a film's frames are, or slices whose positions were blanked."""
+        return len(self.frames) > 1 and {each.position for each in self.frames} == {self.frames[0].position or ()}
+
+    @property
     def is_scan(self) -> bool:
         """False for scouts, screen captures, mosaics and the like. A damaged series may have been a scan."""
         if why_unusable(self.header) or self.header.get("Modality") in _NOT_SCANS:
             return False
-        if "LOCALIZER" in (self.header.get("ImageType") or ()):
+        if "LOCALIZER" in (self.header.get("ImageType") or ()) or self.is_at_one_place:
             return False
         is_measured = all(each.position or (each.pixel_size and each.step) for each in self.frames[:1])
         return is_measured and len(self.frames) + len(self.faults) > 1
@@ -149,9 +154,11 @@ def _fill_each_other(frames: list[Frame]) -> bool:
 
 
 def likeliest(path: Path, series: list[Series]) -> list[Series]:
-    """Scouts and screen captures do not make a choice a real one, nor do subfolders beside a scan's own slices."""
+    """Scouts and screen captures do not make a choice a real one, nor do lesser scans below a folder's own."""
     scans = [each for each in series if each.is_scan]
     own = [each for each in scans if path in each.folders]
+    if own and max(len(each.frames) for each in own) < max(len(each.frames) for each in scans):
+        return scans
     return own or scans or [each for each in series if len(each.frames) > 1] or series
 
 

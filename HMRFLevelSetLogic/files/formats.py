@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RAW_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+FEWEST_SLICES = 3  # numbered pictures that count as a stack, where something else could be meant
 _ENDINGS = {
     "nifti": (".nii", ".nii.gz", ".hdr", ".hdr.gz"),
     "nrrd": (".nrrd", ".nhdr"),
@@ -41,7 +42,7 @@ def format_of(path: Path) -> str | None:
     for format, endings in _ENDINGS.items():
         if path.name.lower().endswith(endings):
             return format
-    if not path.is_file() or _is_dicomdir(path):
+    if not path.is_file() or is_dicomdir(path):
         return None
     with open(path, "rb") as file:
         start = file.read(132)
@@ -49,7 +50,7 @@ def format_of(path: Path) -> str | None:
     return "dicom" if start[128:] == b"DICM" or re.match(rb"\x08\0[\0\1\5\x08]\0", start) else None
 
 
-def _is_dicomdir(path: Path) -> bool:
+def is_dicomdir(path: Path) -> bool:
     return path.name.upper().startswith("DICOMDIR")  # a CD may add "." or ";1"
 
 
@@ -57,7 +58,7 @@ def main_file(path: Path) -> Path:
     """What to read in place of `path`: the folder of an index file, or the header of a data file."""
     if not path.is_file():
         return path
-    if _is_dicomdir(path) or path.name in _ZARR_INDEXES:
+    if is_dicomdir(path) or path.name in _ZARR_INDEXES:
         return path.parent
     for ending, headers in _HEADERS_OF.items():
         if match := re.search(ending, path.name, re.I):

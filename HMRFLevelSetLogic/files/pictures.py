@@ -10,11 +10,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..voxels.grid import Grid
-from .formats import format_of, stacks_among
+from .formats import FEWEST_SLICES, format_of, stacks_among
 from .source import Source, assemble, planes_as_pieces, reading
 from .tiff import Picture, open_tiff
 
-_CHANNEL_OR_TIME = re.compile(r"[-_ ](?:c|ch|t)(\d+)", re.I)  # as ImageJ and Bio-Formats name the files they export
+# As ImageJ, Bio-Formats and Micro-Manager name the files that they export.
+_CHANNEL_OR_TIME = re.compile(r"[-_ ](?:c|ch|channel|t|time)(\d+)|^C(\d)-", re.I)
 
 
 def open_pictures(path: Path, candidates: list[Path], series: str | None) -> Source:
@@ -62,7 +63,7 @@ def _choose_stack(path: Path, files: list[Path], series: str | None) -> list[Pat
     names = {each[0]: each[0].relative_to(path).as_posix() for each in stacks}
     matches = [each for each in stacks if path.is_file() or (series or "").casefold() in names[each[0]].casefold()]
     matches = [each for each in matches if len(each) > 1] or matches
-    matches = [each for each in matches if each[0].parent == path and len(each) > 2] or matches
+    matches = [each for each in matches if each[0].parent == path and len(each) >= FEWEST_SLICES] or matches
     if len(matches) != 1:
         lines = [f"  {names[each[0]]} ({len(each)} files)" for each in stacks[:20]]
         advice = "Number the slices alike, or choose with --series and a part of the name."

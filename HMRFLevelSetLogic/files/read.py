@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..voxels.blocks import default_threads
 from ..voxels.grid import Grid
 from ..voxels.machine import require_room_to_read
-from .formats import ReadOptions, format_of, main_file, stacks_among, visible_files
+from .formats import FEWEST_SLICES, ReadOptions, format_of, is_dicomdir, main_file, stacks_among, visible_files
 from .source import Source, reading
 
 
@@ -65,29 +65,33 @@ def _open(path: Path, options: ReadOptions, threads: int) -> Source:
             f"{path} is in no format that can be read: NRRD, NIfTI, MetaImage, DICOM, TIFF (.tif), PNG, OME-Zarr, "
             "or RAW with --shape and --dtype"
         )
-    return _open_slices(path, options.series, threads)
+    return _open_slices(path, options, threads)
 
 
-def _open_slices(path: Path, series: str | None, threads: int) -> Source:
-    """Searches a folder to its depth. Pictures beside DICOM are logos and previews, unless they are a TIFF stack."""
+def _open_slices(path: Path, options: ReadOptions, threads: int) -> Source:
+    """Searches a folder to its depth. Pictures beside DICOM are logos and previews, unless they are a longer stack."""
     by_format: dict[str | None, list[Path]] = defaultdict(list)
     for file in visible_files(path, below=True) if path.is_dir() else [path]:
         by_format[format_of(file)].append(file)
     dicom, tiffs = by_format.pop("dicom", []), by_format.pop("tiff", [])
     pictures = tiffs + by_format.pop("picture", [])
-    has_own_stack = any(len(each) > 2 and each[0].parent == path for each in stacks_among(tiffs))
-    if dicom and not (has_own_stack and all(each.parent != path for each in dicom)):
+    is_cd = any(map(is_dicomdir, by_format[None]))
+    own_stack = max((len(each) for each in stacks_among(tiffs) if each[0].parent == path and not is_cd), default=0)
+    if (dicom or is_cd) and (own_stack < max(len(dicom), FEWEST_SLICES) or any(each.parent == path for each in dicom)):
         from .dicom import open_dicom
 
-        if source := open_dicom(path, dicom, series, threads):
+        if source := open_dicom(path, dicom, options, threads):
             return source
-        if not has_own_stack:
+        if own_stack < FEWEST_SLICES:
             raise InputError(f"{path} holds DICOM files, but no images")
     volumes = [each for format, files in by_format.items() if format for each in files]
-    if pictures and not (volumes and all(len(each) <= 2 for each in stacks_among(pictures))):
+    if pictures and (not volumes or any(len(each) >= FEWEST_SLICES for each in stacks_among(pictures))):
         from .pictures import open_pictures
 
-        return open_pictures(path, pictures, series)
+        source = open_pictures(path, pictures, options.series)
+        if path.is_file() or options.series or source.grid.shape[0] > 1 or len(list(path.glob("[!.]*"))) == 1:
+            return source
+        volumes = pictures  # a lone picture among other things may be a logo
     example = f", such as {volumes[0].relative_to(path)}" if volumes else ""
     raise InputError(
         f"the folder {path} holds no DICOM or picture slices. Name one file in it{example}, or use batch for all"

@@ -256,3 +256,71 @@ def test_old_multi_frame_files_and_slices_without_positions_are_scans(tmp_path):
     (voxels, grid), image = read_volume(tmp_path / "a"), sitk.ReadImage(tmp_path / "a/IM1")
     np.testing.assert_array_equal(voxels, RAMP)
     np.testing.assert_allclose((grid.index_to_lps @ (1, 2, 3, 1))[:3], image.TransformIndexToPhysicalPoint((1, 2, 3)))
+
+
+def test_key_images_on_top_do_not_hide_the_scan_below(tmp_path):
+    save_dicom(tmp_path / "scan", RAMP, EVEN)
+    save_dicom(tmp_path, RAMP[:2], EVEN[:2], SeriesNumber=9)
+    with pytest.raises(InputError, match="several series"):
+        read_volume(tmp_path)
+
+
+def test_pages_and_previews_on_a_cd_are_no_scans(tmp_path):
+    save_dicom(tmp_path / "DICOM", RAMP, EVEN)
+    save_dicom(tmp_path / "dose", RAMP, EVEN[:1] * 5, SeriesNumber=99)
+    for number in range(3):
+        save(tmp_path / f"page{number}.tif", RAMP[0])
+        save(tmp_path / f"web/{number}.jpg", RAMP[0].astype(np.uint8))
+    assert_reads(tmp_path)
+    assert scans_of_batch(tmp_path) == ["DICOM"]
+
+
+@pytest.mark.parametrize("beside", ["DICOMDIR", "images.zip"])
+def test_a_logo_is_not_read_in_place_of_images_that_cannot_be_found(tmp_path, beside):
+    save(tmp_path / "logo.png", RAMP[0].astype(np.uint8))
+    assert_reads(tmp_path, RAMP[:1])
+    (tmp_path / beside).write_bytes(b"PK")
+    with pytest.raises(InputError, match="no images|such as logo.png"):
+        read_volume(tmp_path)
+
+
+def test_two_acquisitions_without_tags_are_not_shuffled_into_one(tmp_path):
+    save_dicom(tmp_path, [*RAMP, *RAMP + 1], EVEN + [(0, 0, z + 0.7) for _, _, z in EVEN])
+    with pytest.raises(InputError, match="alternate"):
+        read_volume(tmp_path)
+    open_volume(save_dicom(tmp_path / "tenths", np.r_[RAMP, RAMP], [(0, 0, round(z / 4, 1)) for z in range(10)]))
+
+
+def test_acquisitions_that_share_their_end_slice_are_one_volume(tmp_path):
+    save_dicom(tmp_path, RAMP[:3], EVEN[:3], "a", AcquisitionNumber=1, **ONE_SERIES)
+    save_dicom(tmp_path, [RAMP[2] + 1, *RAMP[3:]], EVEN[2:], "b", AcquisitionNumber=2, **ONE_SERIES)
+    assert_reads(tmp_path)
+
+
+@pytest.mark.parametrize("film", [False, True])
+def test_pictures_at_one_place_are_slices_only_with_a_spacing(tmp_path, film):
+    if film:
+        save_dicom(tmp_path, [RAMP], EVEN[:1], NumberOfFrames=5, FrameIncrementPointer=0x00181063, SliceThickness=5)
+    else:
+        save_dicom(tmp_path, RAMP, EVEN[:1] * 5, InstanceNumber=lambda z: z)
+    with pytest.raises(InputError, match="fourth dimension.*--spacing"):
+        read_volume(tmp_path)
+    np.testing.assert_array_equal(read_volume(tmp_path, ReadOptions(spacing=(1,)))[0], RAMP)
+
+
+def test_slice_locations_give_the_step_and_a_decimal_comma_only_loses_the_size(tmp_path):
+    tags = {"InstanceNumber": lambda z: z, "SliceLocation": lambda z: 3 * z, "SliceThickness": 1}
+    save_dicom(tmp_path, RAMP, EVEN, ImagePositionPatient=None, PixelSpacing=[0.5, 0.5], **tags)
+    assert open_volume(tmp_path).grid.spacing == (3, 0.5, 0.5)
+    for file in tmp_path.iterdir():
+        file.write_bytes(file.read_bytes().replace(b"0.5\\0.5", b"0,5\\0,5"))
+    assert not open_volume(tmp_path).has_spacing
+    assert_reads(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["C{}-cell.tif", "img_channel00{}_time000_z000.tif"])
+def test_files_that_count_channels_are_no_slices(tmp_path, name):
+    for number in range(3):
+        save(tmp_path / name.format(number), RAMP[number])
+    with pytest.raises(InputError, match="count channels"):
+        read_volume(tmp_path)
