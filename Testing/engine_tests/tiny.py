@@ -34,7 +34,12 @@ def sample_of(image, spacing=(1, 1, 1)):
     scan = scan_of(image, spacing)
     box = whole(image.shape)
     with running(1) as runner:
-        return Sample.of(even_patches(scan, box, Nodes.spread(box, scan.spacing, image.size), find_landmark(scan, box, runner), runner), scan)
+        return Sample.of(
+            even_patches(
+                scan, box, Nodes.spread(box, scan.spacing, image.size), find_landmark(scan, box, runner), runner
+            ),
+            scan,
+        )
 
 
 def mixture_of(means, sds=None, classes=None, sizes=None):
