@@ -13,7 +13,7 @@ from .maps import CENTRE, F, Tissue, maps
 
 _HEAD = np.array([96.0, 110.0, 92.0])  # the radii of an ellipsoid round the atlas's scalp
 _SHORTEST_BEND, _SHORTEST_SHADING = 32.0, 130.0  # wavelengths
-_ELASTICITY = 10.0  # nats at each point of the brain for a unit of squared strain
+_ELASTICITY = 14.0  # nats at each point of the brain for a unit of squared strain
 _BENDING = 5.0  # the length below which bending costs more than stretching
 _FLATNESS = 20.0**4  # likewise for the shading: a length, to the fourth power
 _NODE_STEPS = (6, 6, 6, 6, 4, 4)  # one for each iteration

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from ...voxels.grid import EVERYWHERE, Voxels
-from ..atlas.fit import Fit
 from ..atlas.maps import F, Tissue
 from ..record import Component, Guidance
 from ..sampling import Interpolated, Sampled, region_of, steps_of
@@ -26,6 +25,8 @@ _RANKS = {  # of CSF, grey and white matter
 # never reaches the surface, gets a tenth.
 _ANYWHERE = 0.02
 _BLADES = 1.4  # a blurred map hides the thin white matter in each gyrus, so its odds are raised
+_MIXTURES = 2  # the share of mixed voxels over the product of two tissues' shares
+_REGAINED = 1.3  # so that white matter keeps its volume when it gives way to them
 _GREY_OVER_WHITE = 1.8  # how much more the tissues vary than the surest white matter does
 _MOST_SPREAD = 0.8  # with more, the labels would be the atlas's and not the scan's
 # A further channel counts as far as it tells grey from white matter as well as the first does; below this, not at all.
@@ -57,7 +58,7 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     first = channels[0]
     channels = [each for each in channels if each.separation >= _LEAST_WEIGHT * first.separation]
     levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
-    priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first.fit)]
+    priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first)]
     voxel = steps_of(first.voxels).prod() ** (1 / 3)
     scans = [_with_nuclei_as_cortex(each) for each in channels]
     for n, channel in enumerate(channels):
@@ -76,11 +77,14 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     )
 
 
-def _priors(fit: Fit) -> list[np.ndarray]:
+def _priors(channel: Channel) -> list[np.ndarray]:
     """Whatever in the mask is not grey or white matter is CSF."""
+    fit = channel.fit
     grey = fit.on_grid(fit.shares[:, Tissue.CORTEX] + fit.shares[:, Tissue.DEEP_GREY])
     white = fit.on_grid(fit.shares[:, Tissue.WHITE])
     csf = np.maximum(1 - grey - white, 0)
+    if channel.levels.weighting == "flair":  # there, a mixture of cortex and CSF looks like white matter
+        white *= F(_REGAINED) * white / (white + F(_MIXTURES) * grey * csf + F(1e-6))
     return [csf + F(_ANYWHERE), grey + F(_ANYWHERE), white * F(_BLADES) + F(_ANYWHERE / 10)]
 
 
