@@ -131,9 +131,11 @@ def test_a_flag_is_plain_text_and_its_button_does_what_it_advises(panel, show, v
 
 
 def test_show_3d_shows_bone_and_lungs_through_the_skin_and_centres_the_view(panel, show):
-    node = show(add_chest(), Settings.preset("ct-body")).segmentation
-    view = unwrap(slicer.app.layoutManager().threeDWidget(0).threeDView())
-    before, display = view._centred, node.GetDisplayNode()
+    chest = add_chest()
+    chest.SetOrigin(0, 0, -1200)  # along the scanner's table
+    node = show(chest, Settings.preset("ct-body")).segmentation
+    camera = slicer.app.layoutManager().threeDWidget(0).threeDView().cameraNode().GetCamera()
+    display = node.GetDisplayNode()
     click(panel.ui.show3DButton)
     opacity = {
         segment.GetName(): display.GetSegmentVisibility(each) * display.GetSegmentOpacity3D(each)
@@ -141,7 +143,8 @@ def test_show_3d_shows_bone_and_lungs_through_the_skin_and_centres_the_view(pane
     }
     assert opacity["bone"] == opacity["lung"] == 1 and opacity["air"] == 0
     assert 0 < opacity["fat"] < 0.2 and opacity["soft tissue"] < 0.2
-    assert view._centred == before + 1
+    assert camera.GetFocalPoint() == pytest.approx((150, 110, -1122), abs=3) and camera.GetDistance() > 304
+    assert (*camera.GetViewPlaneNormal(), *camera.GetViewUp()) == pytest.approx((0, 1, 0, 0, 0, 1), abs=1e-6)
 
 
 def test_thickness_colours_the_model_and_morphometry_is_listed_in_micrometres(panel, logic, phantom):
@@ -257,3 +260,20 @@ def test_the_panel_goes_on_to_a_scan_loaded_after_a_result(host, panel, show, vo
     assert put_on_show(result["corrected"]) is volume
     assert put_on_show(add_volume(phantom.scan, "next")).GetName() == "next"
     assert not result.segmentation.GetDisplayNode().GetVisibility()
+
+
+def test_the_panel_opens_on_the_scan_that_the_views_show(host, panel, phantom):
+    panel.exit()
+    volumes = [add_volume(phantom.scan, name) for name in ("first", "on show", "last")]
+    host.application_logic.GetSelectionNode().SetActiveVolumeID(volumes[1].GetID())
+    panel.enter()
+    assert panel.ui.volumeSelector.currentNode() is volumes[1]
+
+
+def test_a_rerun_that_makes_models_draws_them_in_place_of_the_segments(panel, logic, show, volume):
+    node = show(volume).segmentation
+    click(panel.ui.show3DButton)
+    segments_of(node)[node.GetSegmentation().GetNthSegmentID(2)].SetName("kept")
+    result = logic.run(volume, THREE, outputs=["surfaces"], segmentation=node)
+    assert any(model.GetDisplayNode().GetVisibility() for model in result.models())
+    assert not node.GetSegmentation().ContainsRepresentation("Closed surface")

@@ -157,7 +157,8 @@ def fitGrid(segmentation: Any, segmentIDs: Sequence[str], volume: Any) -> bool:
 def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> list[str]:
     """Puts the classes in place of all segments but `keep`, on a layer of their own. Returns the new IDs."""
     segmentation = node.GetSegmentation()
-    shownIn3D = isShownIn3D(node)
+    # Models lie where the segments do, and the two would flicker through each other.
+    shownIn3D = isShownIn3D(node) and not any(each["kind"] == "surface" for each in answer["outputs"])
     keptLayers = [segmentation.GetSegment(each).GetRepresentation(_LABELMAP) for each in keep]
     keptNames = {segmentation.GetSegment(each).GetName() for each in keep}
     for segmentID in set(segmentation.GetSegmentIDs()) - set(keep):
@@ -168,6 +169,8 @@ def replace(node: Any, volume: Any, answer: Message, keep: Sequence[str]) -> lis
         segmentation.RemoveSegment(segmentID)
 
     segmentation.SetSourceRepresentationName(_LABELMAP)
+    if not shownIn3D:
+        segmentation.RemoveRepresentation(_SURFACE)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.CreateDefaultDisplayNodes()

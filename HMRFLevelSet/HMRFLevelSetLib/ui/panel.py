@@ -18,7 +18,7 @@ from HMRFLevelSetLogic.presets import PRESETS
 from ..scene.background import BackgroundTask
 from ..scene.export import SurfaceExport
 from ..scene.parameters import LIST_ROLES, NODE_ROLES, Parameters
-from ..scene.result_nodes import isOutput, showResultsOf
+from ..scene.result_nodes import showResultsOf
 from ..scene.wording import translated
 from . import views
 from .messages import SHOWN_ERRORS, describeError, showProgress, showText
@@ -153,13 +153,12 @@ class Panel(VTKObservationMixin):
 
     def _followLoadedVolume(self, parameters: Parameters) -> None:
         """Once a scan has its result, the next that Slicer shows is the next to segment."""
-        active = slicer.mrmlScene.GetNodeByID(views.selectionNode().GetActiveVolumeID() or "")
+        active = views.shownScan()
         if active is None or active is (last := parameters.reference("lastActive")):
             return
         parameters.setReferences("lastActive", [active])
         inUse = [node for role in ("volume", *LIST_ROLES) for node in parameters.references(role)]
-        isScan = active.GetClassName() == "vtkMRMLScalarVolumeNode" and not isOutput(active)
-        if last is not None and parameters.result is not None and isScan and active not in inUse:
+        if last is not None and parameters.result is not None and active not in inUse:
             self._chooseVolume(parameters, active)
 
     def _onPresetChosen(self) -> None:
@@ -277,7 +276,7 @@ class Panel(VTKObservationMixin):
     def _showNodes(self, parameters: Parameters) -> None:
         ui = self.ui
         if parameters.reference("volume") is None and ui.volumeSelector.currentNode() is not None:
-            self._chooseVolume(parameters, ui.volumeSelector.currentNode())
+            self._chooseVolume(parameters, views.shownScan() or ui.volumeSelector.currentNode())
         self._followLoadedVolume(parameters)
         for role in NODE_ROLES:
             self.selectors[role].setCurrentNode(parameters.reference(role))

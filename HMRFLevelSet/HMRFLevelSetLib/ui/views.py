@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import slicer
+
+from ..scene.result_nodes import isOutput
 
 
 def selectionNode() -> Any:
     """Its active volume is the one that Slicer last put in the slice views, as it does with each one that it loads."""
     return slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+
+
+def shownScan() -> Any:
+    """The active volume, or None if that is a label map, a vector volume or a run's output."""
+    active = slicer.mrmlScene.GetNodeByID(selectionNode().GetActiveVolumeID() or "")
+    isScan = active is not None and active.GetClassName() == "vtkMRMLScalarVolumeNode" and not isOutput(active)
+    return active if isScan else None
 
 
 def showScan(volume: Any) -> None:
@@ -25,8 +35,12 @@ def center3D() -> None:
     manager = slicer.app.layoutManager()
     for index in range(manager.threeDViewCount if manager else 0):
         view = manager.threeDWidget(index).threeDView()
-        view.resetFocalPoint()
-        view.resetCamera(False, True, True)  # the position and the distance, and not the direction
+        camera = view.cameraNode().GetCamera()
+        backward, up = camera.GetViewPlaneNormal(), camera.GetViewUp()
+        view.resetFocalPoint()  # turns the camera where it stands, which tilts a scan that lies far from the origin
+        camera.SetPosition(np.add(camera.GetFocalPoint(), backward))
+        camera.SetViewUp(up)
+        view.resetCamera(False, True, True)  # the position and the distance
 
 
 def showChart(chart: Any) -> None:

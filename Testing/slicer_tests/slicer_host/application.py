@@ -70,13 +70,35 @@ class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
 
 
 class qMRMLThreeDView(QtCore.QObject):
-    _centred = 0
+    """Slicer's own camera node, looking from the front at a box round the scene's segmentations and models."""
+
+    def __init__(self):
+        super().__init__()
+        self._camera = slicer.vtkMRMLCameraNode()
+        self._camera.SetPosition(0, 500, 0)
+        self._camera.SetViewUp(0, 0, 1)
+
+    def cameraNode(self):
+        return self._camera
 
     def resetFocalPoint(self):
-        pass
+        """As CTK does it: the camera turns, and does not move."""
+        bounds, camera = self._renderer().ComputeVisiblePropBounds(), self._camera.GetCamera()
+        camera.SetFocalPoint([(low + high) / 2 for low, high in zip(bounds[::2], bounds[1::2], strict=True)])
+        camera.OrthogonalizeViewUp()
 
     def resetCamera(self, rotation, translation, distance):
-        self._centred += translation
+        self._camera.Reset(rotation, translation, distance, self._renderer())
+
+    def _renderer(self):
+        renderer = vtk.vtkRenderer()
+        for node in slicer.mrmlScene.GetNodes():
+            if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLModelNode"):
+                bounds, box = [0.0] * 6, vtk.vtkCubeAxesActor()
+                node.GetRASBounds(bounds)
+                box.SetBounds(bounds)
+                renderer.AddActor(box)
+        return renderer
 
 
 class qMRMLThreeDWidget(QtCore.QObject):
