@@ -56,13 +56,14 @@ def grow(
     labels = np.zeros(scan.grid.shape, np.uint8)
     found, values = labels[box], np.asarray(scan.channels[0][box])
     origin = strokes.origin - [part.start for part in box]
+    objects = strokes.objects(values, origin)
     found[...] = strokes.background
     best = np.full(found.shape, -np.inf, np.float32)
     with running(threads, progress=progress, cancel=cancel) as runner:
-        for count, marked in enumerate(strokes.objects):
+        for count, marked in enumerate(objects):
 
             def report(done: float, count: int = count) -> None:
-                runner.progress((count + done) / len(strokes.objects), "Growing")
+                runner.progress((count + done) / len(objects), "Growing")
 
             region, claims = grown(values, origin, strokes, marked, threads, report)
             found[region][claims > best[region]] = marked.label

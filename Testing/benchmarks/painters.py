@@ -84,10 +84,20 @@ def _painter(axes: tuple[int, ...], share: float, gaps: tuple[float, float] | No
     return paint
 
 
+def _on_three_slices(truth: np.ndarray, spacing: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As people paint while they scroll: near each end, and in the middle."""
+    seeds = np.zeros(truth.shape, np.uint8)
+    for z in np.quantile(np.flatnonzero(truth.any(axis=(1, 2))), [0.15, 0.5, 0.85], method="nearest"):
+        seeds[z][_stroke(truth[z], spacing[1:], 0.6)] = OBJECT
+        seeds[z][_ring(truth[z], spacing[1:], rng.uniform(0.2, 0.6), 0, rng)] = BACKGROUND
+    return seeds
+
+
 PAINTERS = {
     "rings on three planes": _painter((0, 1, 2), 0.6, (0.1, 0.5)),
     "wide rings on three planes": _painter((0, 1, 2), 0.6, (0.7, 1.2)),
     "open scribbles on three planes": _painter((0, 1, 2), 0.6, (0.2, 0.9), arcs=2),
+    "rings on three parallel slices": _on_three_slices,
     "a ring on one plane": _painter((0,), 0.6, (0.1, 0.5)),
     "one scribble beside a stroke": _painter((0,), 0.7, (0.2, 0.6), arcs=1),
     "one stroke": _painter((0,), 0.85, None),

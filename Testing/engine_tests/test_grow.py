@@ -105,6 +105,18 @@ def test_one_label_may_mark_two_objects(background):
     assert error(grow(scanned(30 * both), None, seeds) == 1, both) < 0.07
 
 
+def test_a_vessel_painted_on_slices_far_apart_is_found_between_them():
+    vessel, slices = np.hypot(Z, Y - X / 6) < 4, X % 26 == 0
+    seeds = painted(slices & (np.hypot(Z, Y - X / 6) < 1.5), slices & ring(vessel, 2))
+    assert error(grow(scanned(40 * vessel), None, seeds) == 1, vessel) < 0.12
+
+
+def test_two_faint_lesions_ringed_on_their_own_slices_stay_two():
+    both, slices = ball(-24, 7) | ball(24, 7), abs(X) == 24
+    seeds = painted(slices & (Z == 0) & (abs(Y) < 5), slices & ring(both, 3))
+    assert error(grow(scanned(15 * both), None, seeds) == 1, both) < 0.2
+
+
 def test_a_correction_acts_round_itself_and_not_far_away():
     scan, seeds = scanned(0 * EGG), painted(RADIUS < 3, (abs(RADIUS - 18) < 0.7) & PLANES)
     before = grow(scan, None, seeds) == 1
