@@ -19,8 +19,8 @@ ANATOMIES = {
     "ct-body": "body",
 }
 
-# Paper A, section 3, with the lower length weight and the wider kernel of its ranges. It gives no time step, delta
-# width or stopping rule; those are Li et al.'s.
+# Liang and Liu, section 3, with the lower length weight and the wider kernel of their ranges. They give no time step,
+# delta width or stopping rule; those are Li et al.'s.
 _AS_PUBLISHED = {
     "classes": 2,
     "bias": "multiplicative",

@@ -1,4 +1,4 @@
-"""Labels and posteriors under the Potts prior (paper A, equations 5 to 7 and 10 to 13)."""
+"""Labels and posteriors under the Potts prior (Liang and Liu, equations 5 to 7 and 10 to 13)."""
 
 from __future__ import annotations
 

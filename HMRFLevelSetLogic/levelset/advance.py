@@ -30,7 +30,7 @@ class State(NamedTuple):
     fractions: np.ndarray  # of each node's voxel that its function fills, in 255ths
     steps: int
     settled: bool
-    filtered: np.ndarray | None = None  # paper B's median, kept because it is slow; with its shading
+    filtered: np.ndarray | None = None  # the fuzzy method's median, kept because it is slow; with its shading
 
 
 def advance(

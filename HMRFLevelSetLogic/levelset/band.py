@@ -1,7 +1,7 @@
 """The level-set functions of one block, on the voxels near their boundaries.
 
 N labels take N − 1 functions, painted in order: label k is where φₖ > 0 and no later function is positive. Every voxel
-so has exactly one label. For N = 2 this is paper A's H(φ) and 1 − H(φ).
+so has exactly one label. For N = 2 this is Liang and Liu's H(φ) and 1 − H(φ).
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Local intensity clustering (Li et al. 2011; paper A, equations 18 to 24). Without a field it is Chan and Vese's."""
+"""Local intensity clustering (Li et al. 2011; Liang and Liu, equations 18 to 24); without a field, Chan-Vese."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one evolution: a data force, a length term and a distance term (paper A, equations 25 to 28)."""
+"""The one evolution: a data force, a length term and a distance term (Liang and Liu, equations 25 to 28)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Paper B: local clustering weighted by fuzzy memberships, with a spatial vote."""
+"""Choudhry and Kapoor's local clustering, weighted by fuzzy memberships, with a spatial vote."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Alternates steps of the level set with updates of the constants and the field (paper A, section 2.3)."""
+"""Alternates steps of the level set with updates of the constants and the field (Liang and Liu, section 2.3)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A deterministic k-means start (paper A, step 1), and fuzzy c-means."""
+"""A deterministic k-means start (Liang and Liu, step 1), and fuzzy c-means."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _ward(points: np.ndarray, weights: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def memberships(errors: np.ndarray, fuzziness: float) -> np.ndarray:
-    """Fuzzy memberships from squared errors, classes first (paper B, equation 57). They sum to one."""
+    """Fuzzy memberships from squared errors, classes first (Choudhry and Kapoor, equation 57). They sum to one."""
     errors = errors + errors.dtype.type(1e-10)
     shares = (errors.min(axis=0) / errors) ** (1 / (fuzziness - 1))
     return shares / shares.sum(axis=0)

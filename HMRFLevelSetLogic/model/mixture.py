@@ -1,4 +1,4 @@
-"""The Gaussian components of the classes (paper A, equations 3, 16 and 17)."""
+"""The Gaussian components of the classes (Liang and Liu, equations 3, 16 and 17)."""
 
 from __future__ import annotations
 

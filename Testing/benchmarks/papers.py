@@ -1,6 +1,6 @@
-"""Redoes the experiments of both papers, times every method, and scores snapping. docs/methods.md reads the results.
+"""Redoes the experiments of both papers, times every method, and scores snapping.
 
-Paper A is Liang and Liu's HMRF-EM with a level set; paper B is Choudhry and Kapoor's fuzzy level set.
+They are Liang and Liu's HMRF-EM with a level set, and Choudhry and Kapoor's fuzzy level set. See docs/replication.md.
 """
 
 from __future__ import annotations

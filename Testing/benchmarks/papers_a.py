@@ -1,4 +1,4 @@
-"""Paper A's experiments: the comparison on the engine (figure 1) and the evolution on the teapot (figure 2)."""
+"""Liang and Liu's experiments: the comparison on the engine (figure 1) and the evolution on the teapot (figure 2)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Paper B's experiments. Its picture is not published, so `phantoms.shapes` stands in.
+"""Choudhry and Kapoor's experiments. Their picture is not published, so `phantoms.shapes` stands in.
 
 Its rivals are played by their closest counterparts on our own level set; these are not reproductions.
 """
@@ -84,7 +84,7 @@ def table_rows(arguments: argparse.Namespace) -> None:
     table = {
         name: [_accuracy(_labels(each, changes)) for each in pictures.values()] for name, changes in COMPARED.items()
     }
-    table["Paper B, on its own picture"] = list(PUBLISHED.values())
+    table["Choudhry and Kapoor, on their own picture"] = list(PUBLISHED.values())
     rows = [(name, *_per_cent(values)) for name, values in table.items()]
     print_table(("Method", *(f"{each:g}" for each in PUBLISHED)), rows, "B, table 1: accuracy in %, by noise variance")
     curves = {name: (list(PUBLISHED), values) for name, values in table.items()}

@@ -1,4 +1,4 @@
-"""Stage one against paper A's equations, worked out with loops."""
+"""Stage one against Liang and Liu's equations, worked out with loops."""
 
 import itertools
 

@@ -70,7 +70,7 @@ def face_neighbours(voxel):
 
 
 def kernel(width):
-    """K(y − x) of paper A's equation 19 for every pair of voxels, scaled to sum to one inside the array."""
+    """K(y − x) of Liang and Liu's equation 19 for every pair of voxels, scaled to sum to one inside the array."""
     points = np.array(VOXELS)
     weights = np.exp(-np.square(points[:, None] - points).sum(axis=-1) / (2 * width**2))
     return weights / weights.sum(axis=1, keepdims=True)
