@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _NEIGHBOURS = np.array(sorted(product((-1, 0, 1), repeat=3), key=np.count_nonzero)[1:])  # the nearest first
 _CORE = (slice(1, -1),) * 3
 _OPEN = 0  # the number of all the void that reaches the outside
+_ROWS_AT_ONCE = 1 << 14
 _SUMS = 7  # voxels; volume in 255ths, and its moments along z, y and x; the wall's area, and its flux of position
 
 
@@ -112,16 +113,16 @@ def find_pores(
     if not (math.isfinite(least_diameter) and least_diameter >= 0):
         raise InputError(f"the least pore diameter must be 0 or more millimetres, not {least_diameter}")
     specimen = Specimen(result, key, Workers(threads, cancel))
-    sums, piece = _pieces(specimen)
-    totals = np.column_stack([np.bincount(piece, column) for column in sums.T])
-    totals[piece[_OPEN]] = 0
-    closed = np.flatnonzero(totals[:, 1])
-    table = _table(totals[closed], result.grid)
-    order = np.lexsort((*table[:, 2:5].T, -table[:, 0]))
+    table, piece = _pieces(specimen)
+    table[piece[_OPEN]] = 0
+    volume = float(table[:, 1].sum()) * (result.grid.voxel_volume / 255)
+    closed = np.flatnonzero(table[:, 1])
+    for rows in np.array_split(closed, 1 + len(closed) // _ROWS_AT_ONCE):  # in place: there may be millions
+        table[rows] = _table(table[rows], result.grid)
+    order = closed[np.lexsort((*(table[closed, column] for column in (2, 3, 4)), -table[closed, 0]))]
     order = order[table[order, 1] >= least_diameter]
-    numbers = np.zeros(len(totals), np.uint32)
-    numbers[closed[order]] = np.arange(1, len(order) + 1)
-    volume = float(totals[:, 1].sum()) * (result.grid.voxel_volume / 255)
+    numbers = np.zeros(len(table), np.uint32)
+    numbers[order] = np.arange(1, len(order) + 1)
     return Porosity(
         volume, max(specimen.void_mm3 - volume, 0.0), specimen.material_mm3, table[order], numbers[piece], specimen
     )
@@ -136,7 +137,7 @@ def _counted_on(part: np.ndarray, before: int) -> np.ndarray:
 
 
 def _pieces(specimen: Specimen) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of every block's parts, and the piece that each part belongs to."""
+    """The sums of each piece, and the piece that each part of a block belongs to."""
 
     def measure(core: Region) -> tuple[np.ndarray, np.ndarray]:
         part, count = _parts(specimen, core)
@@ -159,7 +160,11 @@ def _pieces(specimen: Specimen) -> tuple[np.ndarray, np.ndarray]:
         count += len(more)
     joined = np.concatenate(links, axis=1)
     graph = sparse.coo_matrix((np.ones(joined.shape[1]), tuple(joined)), (count + 1, count + 1))
-    return np.concatenate(sums), connected_components(graph, directed=False)[1]
+    pieces, piece = connected_components(graph, directed=False)
+    totals, ends = np.zeros((pieces, _SUMS)), np.cumsum([len(each) for each in sums])
+    for own, more in zip(np.split(piece, ends[:-1]), sums, strict=True):
+        np.add.at(totals, own, more)
+    return totals, piece
 
 
 def _parts(specimen: Specimen, core: Region) -> tuple[np.ndarray, int]:
