@@ -20,6 +20,7 @@ from ..measure.mesh import Mesh, unit
 from ..measure.solid import Cancel, Solid, Workers
 from ..measure.surfaces import Piece, default_tolerance, point_pieces, surface_pieces
 from ..result import Result
+from .staging import whole_file
 
 _PLY_FACE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
 _STL_FACE = np.dtype([("normal", "<f4", 3), ("vertices", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -113,7 +114,7 @@ def _write_stl(path: Path, pieces: Iterable[Piece]) -> None:
 
 
 def _join(path: Path, header: bytes, *parts: IO[bytes]) -> None:
-    with path.open("wb") as file:
+    with whole_file(path) as temporary, temporary.open("wb") as file:
         file.write(header)
         for part in parts:
             part.seek(0)

@@ -184,3 +184,14 @@ def test_cancelling_midway_leaves_no_file(monkeypatch, tmp_path):
     with pytest.raises(Cancelled):
         write_surface(tmp_path / "a.ply", exact_result(BALL), 2, cancel=iter([False] * 6 + [True]).__next__)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_leaves_an_earlier_model_whole(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "model.stl").write_text("earlier")
+    monkeypatch.setattr("shutil.copyfileobj", fail)
+    with pytest.raises(InputError, match="No space"):
+        write_surface(path, exact_result(np.indices((4, 4, 4))[0] - 1.5), 2)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
