@@ -18,7 +18,7 @@ from .dicom_seg import open_segmentation
 from .dicom_series import Series, choose_series, find_series, heights
 from .formats import ReadOptions
 from .slices import SAME_HEIGHT, SliceStack
-from .source import Pieces, Source, assemble, planes_as_pieces, rescaled_type, too_many_dimensions
+from .source import Pieces, Source, planes_as_pieces, rescaled_type, too_many_dimensions
 
 _BELOW_AIR = -1100  # HU; a CT's lowest value is padding if it is under this
 _MOST_SHARED = 0.25  # of a series' slices may repeat a place; a second volume would repeat half
@@ -103,7 +103,6 @@ def _open_series(path: Path, series: Series, strays: list[Fault], notes: list[st
         "DICOM",
         stack.grid,
         dtype,
-        lambda: assemble(pieces(), stack.grid.shape, dtype),
         pieces=pieces,
         has_spacing=bool(first.pixel_size and (step or (placed and len(frames) > 1))),
         has_position=placed and bool(first.pixel_size),

@@ -13,7 +13,7 @@ from .dicom_files import MOST_FRAMES, Frame, stored_frames
 from .dicom_series import heights
 from .segments import Segment
 from .slices import ROUNDING, SAME_HEIGHT, SliceStack
-from .source import Pieces, Source, assemble, planes_as_pieces
+from .source import Pieces, Source, planes_as_pieces
 
 
 def open_segmentation(path: Path, frames: list[Frame]) -> Source:
@@ -45,10 +45,7 @@ def open_segmentation(path: Path, frames: list[Frame]) -> Source:
         def pieces() -> Pieces:
             return planes_as_pieces(map(np.nan_to_num, stack.planes(painted(), smooth=False)))
 
-        def load() -> np.ndarray:
-            return assemble(pieces(), stack.grid.shape, dtype)
-
-        return Source(path, "DICOM SEG", stack.grid, dtype, load, pieces=pieces, segments=segments, only=only)
+        return Source(path, "DICOM SEG", stack.grid, dtype, pieces=pieces, segments=segments, only=only)
 
     return only(segments)
 

@@ -6,15 +6,17 @@ import math
 import re
 import tempfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..voxels.slabs import slabs
 from .itk import pixel_type, read_header, read_pixels
 from .raw import FileVoxels
 from .segments import read_segments
-from .source import Source, calibrated, damaged, grid_of_matrix, too_many_dimensions
+from .source import Source, damaged, grid_of_matrix, too_many_dimensions
 from .units import millimetres
 
 
@@ -94,12 +96,19 @@ def open_metaimage(path: Path) -> Source:
         says("compresseddata"),
         [unit] * 3 if "elementspacing" in entries or "elementsize" in entries else [],
     )
-    source = _open(path, "MetaImage", "MetaImageIO", read_header(path, "MetaImageIO"), layout)
     slope = float(entries.get("elementtointensityfunctionslope", 0)) or 1.0
     intercept = float(entries.get("elementtointensityfunctionoffset", 0))
+    source = _open(path, "MetaImage", "MetaImageIO", read_header(path, "MetaImageIO"), layout)
     if (slope, intercept) == (1, 0):
         return source
-    return calibrated(source, lambda values: slope * values + intercept, np.dtype(np.float32))
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        return np.multiply(values, slope, dtype=np.float32) + np.float32(intercept)
+
+    load, stored = source.load, source.stored
+    assert load
+    pieces = (lambda: ((part, scaled(stored[part])) for part in slabs(stored.shape))) if stored else None
+    return replace(source, dtype=np.dtype(np.float32), load=lambda: scaled(load()), stored=None, pieces=pieces)
 
 
 def _open(path: Path, format: str, image_io: str, header: Any, layout: _Layout) -> Source:

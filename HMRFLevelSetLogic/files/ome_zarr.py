@@ -16,7 +16,7 @@ from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import in_order
 from .optional import library
 from .placing import upright
-from .source import Pieces, Source, assemble, grid_of_matrix, too_many_dimensions
+from .source import Pieces, Source, grid_of_matrix, too_many_dimensions
 from .units import millimetres
 
 _CHUNK = 128
@@ -80,7 +80,6 @@ def open_ome_zarr(path: Path) -> Source:
         "OME-Zarr",
         grid,
         dtype,
-        lambda: assemble(pieces(), shape, dtype),
         pieces=pieces,
         has_spacing=sound and all(zyx(units, True)),
         has_position=sound and bool(transforms),

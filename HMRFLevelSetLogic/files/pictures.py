@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..voxels.grid import Grid
 from .formats import FEWEST_SLICES, format_of, stacks_among
-from .source import Source, assemble, planes_as_pieces, reading
+from .source import Source, planes_as_pieces, reading
 from .tiff import Picture, open_tiff
 
 # As ImageJ, Bio-Formats and Micro-Manager name the files that they export.
@@ -49,9 +49,8 @@ def open_pictures(path: Path, candidates: list[Path], series: str | None) -> Sou
         "TIFF" if format_of(files[0]) == "tiff" else "picture",
         Grid(shape, spacing),
         first.dtype,
-        lambda: assemble(planes_as_pieces(planes()), shape, first.dtype),
-        first.stored if len(files) == 1 else None,
-        lambda: planes_as_pieces(planes()),
+        stored=first.stored if len(files) == 1 else None,
+        pieces=lambda: planes_as_pieces(planes()),
         has_spacing=all(first.spacing[shape[0] == 1 :]),
         has_position=False,
         notes=tuple(notes),

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from ..errors import InputError
 from ..voxels.blocks import default_threads
-from ..voxels.grid import Grid
+from ..voxels.grid import Grid, WritableVoxels
 from ..voxels.machine import require_room_to_read
 from .formats import FEWEST_SLICES, ReadOptions, format_of, is_dicomdir, main_file, stacks_among, visible_files
 from .source import Source, reading
+
+Target = TypeVar("Target", np.ndarray, WritableVoxels)
 
 
 def open_volume(path: str | os.PathLike, options: ReadOptions | None = None, threads: int = 1) -> Source:
@@ -31,8 +34,18 @@ def open_volume(path: str | os.PathLike, options: ReadOptions | None = None, thr
 
 def load(source: Source) -> np.ndarray:
     require_room_to_read(source.path, source.nbytes)
+    if not source.load:
+        return decoded_into(np.empty(source.grid.shape, source.dtype), source)
     with reading(source.path):
         return source.load()
+
+
+def decoded_into(voxels: Target, source: Source) -> Target:
+    assert source.pieces
+    with reading(source.path):
+        for region, values in source.pieces():
+            voxels[region] = values
+    return voxels
 
 
 def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> tuple[np.ndarray, Grid]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from ..errors import InputError
 from ..result import Flag
 from ..voxels.grid import Grid, Region, Voxels
-from ..voxels.slabs import slabs
 from .headers import NiftiSpace
 from .segments import Segment
 
@@ -21,13 +20,13 @@ Pieces = Iterator[tuple[Region, np.ndarray]]
 
 @dataclass(frozen=True)
 class Source:
-    """`load`, `stored` and `pieces` are three ways to the same voxels, indexed z, y, x."""
+    """`load`, `stored` and `pieces` are three ways to the same voxels, indexed z, y, x. It has `load` or `pieces`."""
 
     path: Path
     format: str
     grid: Grid
     dtype: np.dtype
-    load: Callable[[], np.ndarray]
+    load: Callable[[], np.ndarray] | None = None
     stored: Voxels | None = None  # where they can be read in place
     pieces: Callable[[], Pieces] | None = None  # where they can be decoded a part at a time
     has_spacing: bool = True
@@ -76,13 +75,6 @@ def planes_as_pieces(planes: Iterator[np.ndarray]) -> Pieces:
         yield (slice(z, z + 1), slice(None), slice(None)), plane[None]
 
 
-def assemble(pieces: Pieces, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    voxels = np.empty(shape, dtype)
-    for region, values in pieces:
-        voxels[region] = values
-    return voxels
-
-
 def rescaled_type(limits: tuple[int, int] | None, slope: float, intercept: float) -> np.dtype:
     """The smallest type that holds integers within `limits`, or any floats for None, after a linear rescaling."""
     if limits and float(slope).is_integer() and float(intercept).is_integer():
@@ -91,27 +83,6 @@ def rescaled_type(limits: tuple[int, int] | None, slope: float, intercept: float
             if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
                 return np.dtype(dtype)
     return np.dtype(np.float32)
-
-
-def calibrated(source: Source, function: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> Source:
-    """`source` with a function applied to each of its values."""
-
-    def pieces() -> Pieces:
-        if source.pieces:
-            parts = source.pieces()
-        else:
-            voxels = source.stored or source.load()
-            parts = ((region, voxels[region]) for region in slabs(voxels.shape))
-        for region, values in parts:
-            yield region, function(values.astype(float)).astype(dtype)
-
-    return replace(
-        source,
-        dtype=dtype,
-        load=lambda: assemble(pieces(), source.grid.shape, dtype),
-        stored=None,
-        pieces=pieces if source.pieces or source.stored else None,
-    )
 
 
 def spans_space(axes: np.ndarray) -> bool:

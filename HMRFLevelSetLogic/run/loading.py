@@ -16,9 +16,9 @@ from ..errors import InputError
 from ..files.formats import ReadOptions, main_file
 from ..files.placing import placed_like
 from ..files.raw import FileVoxels
-from ..files.read import load, open_volume
+from ..files.read import decoded_into, load, open_volume
 from ..files.segments import Segment
-from ..files.source import Source, reading
+from ..files.source import Source
 from ..result import Flag
 from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
 from ..voxels.machine import describe_bytes
@@ -52,11 +52,7 @@ class Store:
         if source.stored:
             return source.stored
         if source.pieces:
-            kept, pieces = self.allocate(source.grid.shape, source.dtype), source.pieces()
-            with reading(source.path):
-                for region, values in pieces:
-                    kept[region] = values
-            return kept
+            return decoded_into(self.allocate(source.grid.shape, source.dtype), source)
         if 2 * source.nbytes > self.room:  # decoding takes a second copy
             raise InputError(
                 f"{source.path} does not fit in the memory allowed, and {source.format} cannot be streamed. "
