@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .result import Compartment, Flag, Result, TissueClass
     from .voxels.grid import Grid
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `--help` and Slicer's start-up do not wait for NumPy and SciPy.
 _MODULES = {
