@@ -32,7 +32,7 @@ class GrowEffect(PreviewEffect):
             "Grow each visible segment from a few strokes<br>. "
             "Paint a stroke across each object, in a segment of its own. For a better result, paint a ring round "
             "them in one more segment. Click Preview, paint corrections and watch it follow, then come back here "
-            "and click Apply. Strokes are kept, and masking settings hold.<p>"
+            "and click Apply. Hide finished segments, or they grow too. Strokes are kept, and masking settings hold.<p>"
         )
 
     def cleanup(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..voxels.lattice import separable
 
-_CELLS = 60_000
+_CELLS = 60_000  # few enough for a live preview; the second stage restores the detail
 
 
 class Cells:

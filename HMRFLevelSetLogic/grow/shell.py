@@ -6,11 +6,13 @@ import itertools
 
 import numpy as np
 
-OUTSKIRTS = 1.15  # in radii: the object ends within this
+_OUTSKIRTS = 1.15  # in radii: the object's box holds this much
 # Relative standard deviations of the radius: the size, the stretch and offset, local bumps, and a stroke's own wander.
 _SIZE, _STRETCH, _BUMPS, _WANDER = 0.3, 0.3, 0.2, 0.1
 _BUMP_CONCENTRATION = 6  # bumps are about 25° wide
 _OVERSHOOT = 1.4  # how far the shell may reach past the furthest stroke
+_NEAREST = 3  # a stroke counts as no nearer than the usual radius over this, since its inverse square would swamp all
+_BLEND_CONCENTRATION = 60  # about 7° wide, to blend neighbouring directions
 
 # The directions to the surface of a 7³ cube: about 15° apart, and the same set after any flip or change of axes.
 _CUBE = np.array([step for step in itertools.product(range(-3, 4), repeat=3) if 3 in np.abs(step)])
@@ -36,18 +38,18 @@ class Shell:
         cross = _covariance(directions @ seen.T)
         gain = np.linalg.solve(_covariance(seen @ seen.T) + _WANDER**2 * np.eye(len(seen)), cross.T).T
         mean = 1 / (guess * usual)
-        inverse_squares = mean + gain @ (np.maximum(radii, usual / 3) ** -2 - mean)
+        inverse_squares = mean + gain @ (np.maximum(radii, usual / _NEAREST) ** -2 - mean)
         self._radii = np.maximum(inverse_squares, (_OVERSHOOT * radii.max(initial=guess)) ** -2) ** -0.5
         self._doubts = np.sqrt(1 - np.sum(gain * cross, axis=1) / _covariance(np.ones(1)))
         self.radius = float(np.exp(np.log(self._radii).mean()))
 
     def outskirts(self) -> np.ndarray:
-        return self.centre + OUTSKIRTS * self._radii[:, None] * self._directions
+        return self.centre + _OUTSKIRTS * self._radii[:, None] * self._directions
 
     def towards(self, places: np.ndarray) -> np.ndarray:
         """2 × points: the radius in each place's direction, and its doubt, which is 1 if no stroke tells of it."""
         cosines = np.einsum("pa,da->pd", _polar(places - self.centre)[1], self._directions)
-        weights = np.exp(60 * cosines.astype(np.float32))  # about 7° wide, to blend neighbouring directions
+        weights = np.exp(_BLEND_CONCENTRATION * cosines.astype(np.float32))
         return np.einsum("pd,kd->kp", weights, [self._radii, self._doubts]) / weights.sum(axis=1)
 
 

@@ -11,9 +11,8 @@ from .surface import Surface
 
 _PLACING = 2.0  # log odds for each voxel of distance from where the patch's edge lies
 _COUPLING = 1.0  # log odds that each face neighbour lends
-_PASS = 0.5  # the front passes a voxel unless the log odds that it was drawn rightly are above this
 _BLUR = 0.25  # the share of a voxel's intensity that is its neighbours' mean
-_SWEEPS = 3
+_SWEEPS = 3  # of the mean field
 _SURE = 127  # a mean-field label, as int8
 
 
@@ -69,7 +68,7 @@ def _front(values: np.ndarray, surface: Surface, edges: Edges, runner: Runner) -
             reached.append(voxels)
             odds.append(inside)
 
-            passed = np.flatnonzero(way * inside > -_PASS)
+            passed = np.flatnonzero(way * inside > 0)
             ahead = voxels[passed, None] + steps @ moves
             free = pick(lattice.usable, ahead) & (pick(surface.inside, ahead) == (way < 0)) & (pick(claims, ahead) == 0)
             source, move = np.nonzero(free)

@@ -10,9 +10,10 @@ from .profiles import Profiles
 from .surface import Surface
 
 _TRUST = 0.2  # of the Gaussian log odds, because neighbouring voxels share their noise and are mixed
-_MOST_TRUST = 80.0
+_MOST_TRUST = 80.0  # keeps the log odds finite in a scan without noise
 _RAMP = 3  # further samples that a blurred edge may take to level out
 _TWO_MATERIALS = 3.6  # the squared step over its variance along the whole boundary, at which shared levels count as 1
+_BOTH = 0.1  # of the squared step: the variance of a patch that holds both materials
 
 
 class Levels(NamedTuple):
@@ -49,7 +50,7 @@ def levels_at(profiles: Profiles, surface: Surface, gaps: np.ndarray, shares: np
     inside, outside = (float(np.average(each, weights=weights)) for each in (inner, outer))
     scatter = float(np.average((inner - inside) ** 2 + (outer - outside) ** 2 + variance, weights=weights))
     contrast = (inside - outside) ** 2
-    holds_both = np.minimum((variances.mean(axis=1) + means.var(axis=1)) / (contrast / 10 + 1e-12), 1) ** 2
+    holds_both = np.minimum((variances.mean(axis=1) + means.var(axis=1)) / (contrast * _BOTH + 1e-12), 1) ** 2
     shared = min((contrast / scatter / _TWO_MATERIALS) ** 2, _MOST_TRUST) * holds_both
     share = shared / (shared + trust * (1 + trust) + 1e-12)
     inner, outer = inner + share * (inside - inner), outer + share * (outside - outer)

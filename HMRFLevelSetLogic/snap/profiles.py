@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from ..prepare.statistics import SD_PER_MAD
 from ..voxels.blocks import Runner
 from ..voxels.lattice import pick
 from .surface import Surface
@@ -14,7 +15,8 @@ from .surface import Surface
 CONTEXT = 3  # voxels past the reach, which show what lies on each side of an edge there
 _KNEE = 0.75  # in the region's own standard deviations: contrast beyond this is compressed
 _FLOOR = 0.05  # of the contrast near the boundary: the spread of a region that has no noise
-_BINS = 32
+_BINS = 32  # classes of intensity in the likeness
+_OUTLIERS = 0.1  # the weight of a uniform component beside them
 _SAMPLE = 20_000  # faces or voxels from which the scale and the histograms are learnt
 _AT_ONCE = 300_000  # samples, which then stay in the processor's cache
 
@@ -39,9 +41,9 @@ def pooled_profiles(values: np.ndarray, surface: Surface, runner: Runner) -> Pro
     within = np.flatnonzero(surface.inside & surface.lattice.usable)
     within = values[within[:: len(within) // _SAMPLE + 1]].astype(float)
     typical = float(np.median(within))
-    spread = max(1.48 * np.median(np.abs(within - typical)), _FLOOR * np.abs(some - typical).mean()) or 1.0
+    spread = max(SD_PER_MAD * np.median(np.abs(within - typical)), _FLOOR * np.abs(some - typical).mean()) or 1.0
     some = np.arcsinh((some - typical) / (spread * _KNEE))
-    low, high = np.quantile(some, [0.002, 0.998]).tolist()
+    low, high = float(some.min()), float(some.max())
     width = (high - low) / 256 or 1.0
 
     def bins(compressed: np.ndarray) -> np.ndarray:
@@ -68,7 +70,7 @@ def _likeness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     ranks = (np.cumsum(counts, axis=1) - counts / 2).mean(axis=0)
     classes = np.minimum(ranks * _BINS, _BINS - 1).astype(int)
     inside, outside = (ndimage.gaussian_filter1d(np.bincount(classes, each, _BINS), 1) for each in counts)
-    return np.log((inside + 0.1 / _BINS) / (outside + 0.1 / _BINS)).astype(np.float32)[classes]
+    return np.log((inside + _OUTLIERS / _BINS) / (outside + _OUTLIERS / _BINS)).astype(np.float32)[classes]
 
 
 def _relative(values: np.ndarray, typical: float, spread: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..voxels.lattice import Lattice, pick
 _PATCH = 3.5  # a patch's side, in the finest voxels
 _POOL = 4.0  # the standard deviation, in the finest voxels, of the weights with which patches are pooled
 _FACING = 0.45  # the same for the difference of their unit normals, so that the two sides of a wall stay apart
-_NEIGHBOURS = 16
+_NEIGHBOURS = 16  # patches in each pool; further ones have next to no weight
 _TIE = np.float32(6)  # the least slope across a face, where a flat one has 96: a thin sheet's normals point out
 
 

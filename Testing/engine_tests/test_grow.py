@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from hard_objects import scene, strokes
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Cancelled, InputError
@@ -31,8 +32,8 @@ def ball(x, radius):
     return Z**2 + Y**2 + (X - x) ** 2 < radius**2
 
 
-def painted(*strokes):
-    return np.select(strokes, range(1, len(strokes) + 1)).astype(np.uint8)
+def painted(*masks):
+    return np.select(masks, range(1, len(masks) + 1)).astype(np.uint8)
 
 
 def error(found, truth):
@@ -63,6 +64,22 @@ def test_any_way_of_painting_finds_a_clear_object_and_keeps_the_strokes(seeds):
     assert labels.dtype == np.uint8 and np.array_equal(labels[seeds > 0], seeds[seeds > 0])
 
 
+@pytest.mark.parametrize(
+    ("name", "way", "limit"),
+    [
+        pytest.param("beside a twin", "wide rings", 0.02, id="the edges found tell how loose the strokes are"),
+        pytest.param("beside a twin", "scribbles", 0.04, id="the cost of boundary stops a leak"),
+        pytest.param("small", "rings", 0.04, id="the core is learnt beside the strokes"),
+        pytest.param("sheet", "wide rings", 0.055, id="the mixtures are smooth"),
+        pytest.param("mottled", "wide rings", 0.059, id="odd parts and inner edges stay inside"),
+        pytest.param("spiked", "rings", 0.01, id="thin parts unlike the background's strokes are kept"),
+    ],
+)
+def test_hard_objects(name, way, limit):
+    scan, truth = scene(name)
+    assert error(grow(scan, None, strokes(truth, way)) == 1, truth) < limit
+
+
 def test_the_surrounding_label_is_the_background_whatever_its_value():
     seeds = np.array([0, 255, 3])[TAUGHT]
     labels, box = grow(SCAN, None, seeds), stroke_box(seeds, None)
@@ -84,8 +101,8 @@ def test_corners_and_a_look_alike_next_door():
 @pytest.mark.parametrize("background", [False, True])
 def test_objects_side_by_side_share_their_boundary(background):
     left, right = ball(-9, 12) & (X < 0), ball(9, 12) & (X >= 0)
-    strokes = [(Z == 0) & (x == X) & (abs(Y) < 10) for x in (-9, 9)]
-    seeds = painted(*strokes, ring(left | right) & PLANES & background)
+    lines = [(Z == 0) & (x == X) & (abs(Y) < 10) for x in (-9, 9)]
+    seeds = painted(*lines, ring(left | right) & PLANES & background)
     labels = grow(scanned(50 * left + 100 * right), None, seeds)
     assert error(labels == 1, left) < 0.05 and error(labels == 2, right) < 0.05
     assert set(np.unique(labels)) == ({0, 1, 2, 3} if background else {0, 1, 2})

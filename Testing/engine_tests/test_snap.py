@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hard_objects import EGG, outline, scene
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Cancelled, InputError, phantoms
@@ -43,6 +44,23 @@ def test_an_edge_as_faint_as_the_noise_is_found_without_fraying(radius):
 @pytest.mark.parametrize("contrast", [8.0, 100.0])
 def test_a_right_outline_stays(contrast):
     assert np.sum(snap(noisy(contrast * BALL), None, BALL, 3) != BALL) < 0.005 * BALL.sum()
+
+
+def test_a_right_outline_stays_in_correlated_noise():
+    scan, truth = scene("grainy")
+    assert np.sum(snap(scan, None, truth, 3) != truth) < 0.02 * truth.sum()
+
+
+@pytest.mark.parametrize("way", ["eroded", "dilated"])
+def test_patches_too_faint_to_tell_alone_follow_the_rest_of_the_boundary(way):
+    scan, truth = scene("faint")
+    rough = outline(truth, way)
+    assert error_left(snap(scan, None, rough, 3), rough, truth) < 0.35
+
+
+def test_a_saturated_region_is_snapped_alike_in_any_unit():
+    scan, rough = np.where(EGG, 100, np.minimum(noisy(np.full(EGG.shape, 80.0), 15), 100)), outline(EGG, "dilated")
+    assert error_left(snap(1e6 * scan, None, rough, 3), rough, EGG) < 0.1
 
 
 def test_one_bump_on_a_right_outline_is_removed():
