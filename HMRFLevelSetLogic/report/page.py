@@ -121,7 +121,7 @@ def _figure(name: str, value: float) -> _Markup:
 
 
 def _compartments(result: Result) -> _Markup:
-    rows = [(each.name, each.volume_mm3 / 1000, each.mean) for each in result.compartments]
+    rows = [(each.name, each.volume_mm3 / 1000, each.mean if each.volume_mm3 else "–") for each in result.compartments]
     return _table(("Part", "Volume, mL", "Mean"), rows)
 
 

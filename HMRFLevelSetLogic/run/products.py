@@ -73,7 +73,12 @@ def class_rows(result: Result) -> list[dict[str, Any]]:
 
 def compartment_rows(result: Result) -> list[dict[str, Any]]:
     return [
-        {"name": name, "volume_mm3": float(volume), "volume_ml": float(volume) / 1000, "mean": float(mean)}
+        {
+            "name": name,
+            "volume_mm3": float(volume),
+            "volume_ml": float(volume) / 1000,
+            "mean": float(mean) if volume else None,
+        }
         for name, volume, mean in result.compartments
     ]
 

@@ -1,6 +1,7 @@
 import dataclasses
 import gzip
 import pickle
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -19,6 +20,7 @@ from HMRFLevelSetLogic.files.read import read_volume
 from HMRFLevelSetLogic.files.results import rounded_bias, rounded_corrected, write_labels
 from HMRFLevelSetLogic.files.tables import write_table
 from HMRFLevelSetLogic.files.write import write_volume
+from HMRFLevelSetLogic.run.products import compartment_rows
 from HMRFLevelSetLogic.voxels import slabs
 from HMRFLevelSetLogic.voxels.grid import EVERYWHERE, Grid
 
@@ -135,3 +137,8 @@ def test_file_voxels_behave_like_an_array(tmp_path, monkeypatch):
 def test_text_in_a_table_is_never_a_formula(tmp_path):
     write_table(tmp_path / "a.csv", ["name", "mean"], [["=1+1", -2.5], ['a,"b"\nÜ', float("nan")]])
     assert rows_in(tmp_path / "a.csv") == [{"name": "'=1+1", "mean": "-2.5"}, {"name": 'a,"b"\nÜ', "mean": ""}]
+
+
+def test_an_empty_compartment_has_no_mean():
+    result = SimpleNamespace(compartments=[("left lung", 0.0, 0.0), ("visceral fat", 2000.0, -80.0)])
+    assert [row["mean"] for row in compartment_rows(result)] == [None, -80]
