@@ -189,7 +189,7 @@ def test_the_report_shows_a_small_sample_in_micrometres():
 
 def test_the_report_shows_an_anatomys_figures_and_compartments():
     result = result_of(ball(MIDDLE, 10))
-    cranium = result.classes[1].fraction_volume_mm3 / 400
+    cranium = result.classes[1].volume_mm3 / 400
     fat = Compartment("visceral fat", 2500.0, -98.5)
     page = report_html(replace(result, figures={"intracranial_volume_ml": cranium}, compartments=(fat,)))
     assert f"Intracranial volume: {cranium:.5g} mL." in page
