@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ from .hmrf import Labelling, label_cells
 from .shell import Shell
 from .strokes import MarkedObject, Strokes, clipped
 
-# With less than the first share of its boundary on edges, an object gives way to a larger one with over the second.
-_OPEN, _CLOSED = 0.55, 0.85
+# Shares of a boundary that lie on edges. Noise alone reaches the first, and a faint object the second. Under the third
+# the strokes may have been too short, and over the fourth an object is closed all round.
+_CHANCE, _FAINT, _OPEN, _CLOSED = 0.5, 0.55, 0.8, 0.85
 _SMOOTHING = 0.9  # cells, which takes the steps out of their boundary
 _LEVEL = 0.45  # below a half, because smoothing shrinks what is convex
 _SNAP_VOXELS, _SNAP_CELLS = 3.0, 1.5  # how far the second stage may move the boundary: the larger of these
@@ -59,10 +60,7 @@ def grown(
         labelling = label_cells(image, own, ~own & ((foreign > 0) | missing), cells, shell, corner)
         return _Trial(region, first, cells, labelling)
 
-    trials = map(tried, marked.shells)
-    if (trial := next(trials)).labelling.support < _OPEN:
-        trial = next((each for each in trials if each.labelling.support > _CLOSED), trial)
-    region, first, cells, labelling = trial
+    region, first, cells, labelling = _chosen(map(tried, marked.shells))
     values = values[region]
     smooth = ndimage.gaussian_filter(labelling.inside.astype(np.float32), _SMOOTHING * cells.finest / cells.pitch)
     inside = cells.at_voxels(smooth) > _LEVEL
@@ -75,6 +73,17 @@ def grown(
         inside = np.where(spared, inside, snapped)
     report(1.0)
     return region, np.where(inside & np.isfinite(values), cells.at_voxels(labelling.claims), -np.inf)
+
+
+def _chosen(trials: Iterator[_Trial]) -> _Trial:
+    """Of ever larger objects. One without edges yields to any with some, and an open one to the next if closed."""
+    best = next(trials)
+    while (support := best.labelling.support) < _OPEN and (larger := next(trials, None)):
+        if larger.labelling.support > (_FAINT if support < _CHANCE else _CLOSED):
+            best = larger
+        elif support >= _CHANCE:
+            break
+    return best
 
 
 def _cell_means(values: np.ndarray, usual: float, cells: Cells) -> tuple[np.ndarray, np.ndarray]:

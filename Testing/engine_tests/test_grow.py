@@ -92,6 +92,22 @@ def test_without_any_edge_the_object_ends_between_the_strokes():
     assert found[RADIUS < 9].all() and not found[RADIUS > 16].any()
 
 
+@pytest.mark.parametrize(("name", "limit"), [("faint", 0.3), ("mottled", 0.15)])
+def test_a_short_stroke_finds_an_object_whose_edge_is_weak(name, limit):
+    scan, truth = scene(name)
+    assert error(grow(scan, None, strokes(truth, "rings") == 1) == 1, truth) < limit
+
+
+def test_a_stroke_across_a_hollow_bone_takes_its_wall_too():
+    outer, marrow = np.hypot(Y, X) < 12, np.hypot(Y, X) < 5
+    found = grow(scanned(1000 * (outer & ~marrow)), None, (Z == 0) & (Y == 0) & (abs(X) < 10)) == 1
+    assert error(found[22], outer[22]) < 0.08
+
+
+def test_a_short_stroke_in_noise_finds_no_large_object():
+    assert grow(scanned(0 * EGG), None, STROKE)[RADIUS > 12].sum() == 0
+
+
 def test_corners_and_a_look_alike_next_door():
     block = (abs(Z) < 10) & (abs(Y) < 10) & (abs(X) < 13)
     scan = scanned(80 * (block | (X > 15)))
