@@ -190,7 +190,11 @@ class Settings:
         """A preset by name, with any changes."""
         if name.lower() not in PRESETS:
             raise InputError(f"there is no preset {name!r}; choose from {', '.join(PRESETS)}")
-        return cls(**PRESETS[name.lower()].values).replace(**changes)
+        values = PRESETS[name.lower()].values
+        given = [PARAMETERS[each] for each in changes.keys() & PARAMETERS.keys() if changes[each] is not None]
+        if "method" in values and any(values["method"] not in each.methods for each in given):
+            changes = {"method": cls.method} | changes  # a setting of stage two asks for stage two
+        return cls(**values).replace(**changes)
 
     def replace(self, /, **changes: Any) -> Settings:
         """A copy with these changes. A new method drops the old values that do not apply to it."""

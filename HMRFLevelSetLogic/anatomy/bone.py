@@ -19,7 +19,7 @@ _OF_LEVEL_SET = ("length_weight", "keep_curvature", "curvature_reach", "iteratio
 
 
 def patient_of(subject: Subject, settings: Settings) -> Patient:
-    if subject.steered or len(subject.channels) > 1 or settings.gaussians > 1:
+    if subject.steered or subject.priors or len(subject.channels) > 1 or settings.gaussians > 1:
         raise InputError(
             f"{settings.anatomy} takes its classes from Hounsfield units, so it has no use for means, seeds, priors, "
             "more channels, more Gaussians or another start; use the preset general with them"

@@ -56,6 +56,7 @@ class Flats:
         weights = flatness(sample, self.contrast, slope) * sample.trust
         flat = np.flatnonzero(weights := weights if weights.any() else sample.trust)
         self.values, self.weights = values[:, flat], weights[flat]
+        self._stored = sample.centre[:, flat]
         self._voxels, self._chances = sample.weights[flat], sample.chances[flat]
         self._centres = values[0] + sample.centre[0] - sample.level[0]  # of every point
         self._sharpened = (self._centres - _CREST * edges.width**2 * sample.laplacian[0])[flat]
@@ -135,7 +136,7 @@ class Flats:
         best, most = Split(0, np.array([means[0], (means[0] + means[-1] + (len(means) == 1)) / 2]), 0.0), 0.0
         for k in np.flatnonzero(np.bincount(owners) > 1).tolist():
             points, weights = self.values[:, owners == k].astype(float), self.weights[owners == k].astype(float)
-            for values in points[np.ptp(points, axis=1) > 0]:
+            for values in points[(np.ptp(points, axis=1) > 0) & (np.ptp(self._stored[:, owners == k], axis=1) > 0)]:
                 order = np.argsort(values)
                 centred, shares = values[order] - np.average(values, weights=weights), weights[order] / weights.sum()
                 below, moments = np.cumsum(shares)[:-1], np.cumsum(shares * centred)[:-1]

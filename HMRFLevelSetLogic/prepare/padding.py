@@ -102,7 +102,8 @@ def _abrupt(patches: np.ndarray, value: float) -> bool:
     first, next_in = (
         np.abs(each.astype(float) - value) for each in (patches[len(patches) // 2, point], patches[::-1][side, point])
     )
-    return len(point) > 0 and np.median(first / next_in) > _ABRUPT
+    finest = np.diff(np.unique(patches).astype(float)).min(initial=np.inf)  # such a step is only rounding
+    return len(point) > 0 and np.median(first / next_in) > _ABRUPT and np.median(first) > finest
 
 
 def _frames(rest: np.ndarray, constant: np.ndarray) -> bool:

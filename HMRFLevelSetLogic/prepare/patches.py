@@ -64,6 +64,8 @@ def with_tails(patches: Patches, scan: Scan, box: Region, runner: Runner) -> Pat
     ranks = np.array([*_TAILS[::-1], *(1 - tail for tail in _TAILS)]) * len(centres)
     limits = np.sort(centres)[ranks.astype(int)]
     rates = np.minimum(_TAIL_POINTS / np.array(_TAILS) / patches.nodes.cell_voxels, 1)
+    if limits[0] == limits[-1]:  # the little that differs is all there is to find
+        rates[:] = 1
     weights = np.where((centres < limits[1]) | (centres > limits[2]), np.float32(0), patches.weights)
     pieces = [(patches.voxels, weights, patches.complete, patches.priors, *patches.channels)]
     pieces += filter(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -130,7 +130,7 @@ def test_flags_name_what_went_wrong():
     assert "implausible-field" in codes(segment(steep, settings=Settings(classes=2)))
 
 
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
+@settings(phases=[Phase.generate], max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     shape=st.lists(st.integers(1, 14), min_size=2, max_size=3),
     kind=st.sampled_from(["?", "u1", "i2", "u4", "f2", "f4", "f8"]),
