@@ -27,6 +27,9 @@ _LEAST_EDGE = 0.02  # of the object's spread, added to that step, because a scan
 _LIKE = 0.5  # the most log odds for a like value: little, because the neighbours often look alike
 _SELDOM, _MOST_SELDOM = 2.5, 1.5  # a log ratio past the first adds up to the second, as bone's does in muscle
 _UNLIKE = 0.85  # the weight of a log ratio against
+# The mixtures learn whatever the object takes in, so the strokes have a say of their own. They are a small sample: only
+# the part of their log ratio past this counts, and only against.
+_PAINTED_OUT = 2.0
 _FOREIGN_STROKES = 10.0  # a painted cell's weight in the outside's mixture, where another's is 1
 _CORE_WEIGHT, _CORE_SHARPNESS = 0.2, 20  # an unpainted cell's at first, which falls off at `_CORE`
 _SURROUNDINGS = 1.3  # radii within which the outside's mixture is learnt
@@ -67,11 +70,12 @@ def label_cells(
     cut = Cut([_SURFACE * shell.radius / h * (_ON_EDGE + each) for h, each in zip(cells.pitch, evenness, strict=True)])
 
     inside, outside, boundary = _CORE_WEIGHT * special.expit(_CORE_SHARPNESS * (_CORE - way)), beyond, _BOUNDARY
+    painted_out = np.minimum(_log_ratio(bins, own, foreign) + _PAINTED_OUT, 0)[bins]
     for _ in range(_ROUNDS):
         likeness = _likeness(
             bins, np.where(own, 1.0, inside), outside * (radii < _SURROUNDINGS) + _FOREIGN_STROKES * foreign
         )
-        gains = _PRIOR * (boundary - way) / (1 + _DOUBTED * doubt) + likeness
+        gains = _PRIOR * (boundary - way) / (1 + _DOUBTED * doubt) + likeness + painted_out
         odds = cut.solve(np.select([own, foreign], [_CERTAIN, -_CERTAIN], gains), _ITERATIONS)
         inside = _seeded(odds > 0, own)
         outside = ~inside
@@ -100,11 +104,16 @@ def _evenness(image: np.ndarray, cells: Cells, within: np.ndarray) -> list[np.nd
     return [(1 + (each / usual) ** 2) ** -2 for each in steps]
 
 
-def _likeness(bins: np.ndarray, *weights: np.ndarray) -> np.ndarray:
-    """Each cell's log odds by its intensity, from a mixture of narrow Gaussians for the inside and for the outside."""
+def _log_ratio(bins: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+    """For each bin, of a mixture of narrow Gaussians for the inside over one for the outside."""
     counts = [ndimage.gaussian_filter1d(np.bincount(bins.ravel(), each.ravel(), _BINS), _KERNEL) for each in weights]
     inside, outside = (each / (each.sum() + 1e-9) + _OUTLIERS / _BINS for each in counts)
-    ratio = np.log(inside / outside)
+    return np.log(inside / outside)
+
+
+def _likeness(bins: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Each cell's log odds by its intensity."""
+    ratio = _log_ratio(bins, inside, outside)
     like = _LIKE * np.tanh(ratio / 2) + np.clip(ratio - _SELDOM, 0, _MOST_SELDOM)
     return np.where(ratio > 0, like, _UNLIKE * ratio)[bins]
 

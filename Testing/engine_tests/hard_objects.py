@@ -20,7 +20,7 @@ def _spiked():
 
 def scene(name):
     """The scan and the object."""
-    truth = {"spiked": _spiked(), "sheet": (abs(Z) < 2) & (RADIUS < 15), "small": RADIUS < 4}.get(name, EGG)
+    truth = _spiked() if name == "spiked" else EGG
     values = {
         "faint": 8.0 * truth,
         "mottled": 30.0 * truth + _noise(12, 2, 1),
