@@ -8,12 +8,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.placing import placed_like
-from ..files.read import open_volume
+from ..files.read import grid_for, open_volume
 from ..files.staging import whole_file
 from ..files.tables import write_table
 from ..measure.scores import Score, evaluate
 from ..run.job import Inputs
-from ..run.loading import Companions, Store, grid_for, label_map
+from ..run.loading import Companions, Store, label_map
 from ..run.ownership import spare_inputs
 from ..voxels.grid import EVERYWHERE
 from .terminal import print_table, warn

@@ -32,7 +32,8 @@ def choose_preset(job: Job, scans: Sequence[Inputs], scratch: Path | None) -> tu
 
 
 def _suggest(job: Job, scratch: Path) -> str:
-    from ..run.loading import grid_for, open_scan
+    from ..files.read import grid_for
+    from ..run.loading import open_scan
     from ..run.single import store_for, suggested_preset
     from ..voxels.blocks import default_threads
 

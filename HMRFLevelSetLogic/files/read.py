@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -48,10 +49,19 @@ def decoded_into(voxels: Target, source: Source) -> Target:
     return voxels
 
 
+def grid_for(scan: Source, spacing: tuple[float, ...] | None) -> Grid:
+    """The scan's grid with the user's voxel size: one number, or x, y and z."""
+    if not spacing:
+        return scan.grid
+    if len(spacing) == 2 and scan.grid.shape[0] > 1:
+        raise InputError(f"{scan.path} has three dimensions, so --spacing needs one number or three")
+    return dataclasses.replace(scan.grid, spacing=(*spacing, spacing[0], spacing[0])[2::-1])
+
+
 def read_volume(path: str | os.PathLike, options: ReadOptions | None = None) -> tuple[np.ndarray, Grid]:
     """The voxels of any supported file or folder, indexed z, y, x, and where they lie."""
     source = open_volume(path, options, default_threads())
-    return load(source), source.grid
+    return load(source), grid_for(source, options.spacing if options else None)
 
 
 def _open(path: Path, options: ReadOptions, threads: int) -> Source:

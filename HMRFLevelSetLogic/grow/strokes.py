@@ -106,7 +106,7 @@ class Strokes:
         def at(voxels: np.ndarray) -> np.ndarray:
             return np.nan_to_num(values[tuple((voxels + origin).T)].T.astype(float), posinf=0, neginf=0)
 
-        found = []
+        found: list[MarkedObject] = []
         for label, links in self._links.items():
             taken = np.zeros(0, bool)
             if len(links.corridors):

@@ -49,7 +49,8 @@ def class_noise(sample: Sample, labels: np.ndarray, solid: np.ndarray, box: Regi
     chosen = np.flatnonzero(sample.complete[: sample.even])
     chosen = chosen if len(chosen) > _FEWEST else np.arange(sample.even)
     structure, roughness = (each[:, chosen].mean(axis=0) for each in (sample.structure, sample.roughness))
-    variances, factors, unclipped, quiet = [], [], [], np.zeros(len(chosen))
+    variances: list[float] = []
+    factors, unclipped, quiet = [], [], np.zeros(len(chosen))
     counts = np.bincount(labels[chosen])
     for label in sorted(np.flatnonzero(counts >= min(_FEWEST, counts.max())), key=lambda label: not solid[label - 1]):
         if variances and not solid[label - 1]:

@@ -91,7 +91,8 @@ def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadde
             found.append(value)
     if not found or not (clear := ~np.isin(voxels, found).any(axis=0)).any():
         return None
-    low, high = np.quantile(centres[clear].astype(float), (_LEAST_SHARE, 1 - _LEAST_SHARE))
+    inner = clear & patches.complete[: patches.even]  # at the volume's faces, a blend may show without its padding
+    low, high = np.quantile(centres[inner if inner.any() else clear].astype(float), (_LEAST_SHARE, 1 - _LEAST_SHARE))
     margin = (high - low) / 20
     return Unpadded(scan, mask, tuple(found), low - margin, high + margin)
 

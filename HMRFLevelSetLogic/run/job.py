@@ -110,8 +110,9 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        settings = Settings.preset("general" if self.preset == AUTO else self.preset)
-        for values in self.changes:
+        first, *later = list(filter(None, self.changes)) or [{}]
+        settings = Settings.preset("general" if self.preset == AUTO else self.preset, **first)
+        for values in later:
             settings = settings.replace(**values)
         return settings
 

@@ -20,7 +20,7 @@ from ..files.read import decoded_into, load, open_volume
 from ..files.segments import Segment
 from ..files.source import Source
 from ..result import Flag
-from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
+from ..voxels.grid import Region, Voxels, WritableVoxels
 from ..voxels.machine import describe_bytes
 from ..voxels.slabs import Computed, slabs
 from .job import Inputs
@@ -86,15 +86,6 @@ def reading_flags(inputs: Inputs, scan: Source, companions: Companions) -> list[
     size = " × ".join(f"{each:g}" for each in scan.grid.spacing[::-1])
     message = f"The file does not give the whole voxel size, so {size} mm was assumed. Give it with --spacing."
     return [*flags, Flag("guessed-voxel-size", message)]
-
-
-def grid_for(scan: Source, spacing: tuple[float, ...] | None) -> Grid:
-    """The scan's grid with the user's voxel size: one number, or x, y and z."""
-    if not spacing:
-        return scan.grid
-    if len(spacing) == 2 and scan.grid.shape[0] > 1:
-        raise InputError(f"{scan.path} has three dimensions, so --spacing needs one number or three")
-    return dataclasses.replace(scan.grid, spacing=(*spacing, spacing[0], spacing[0])[2::-1])
 
 
 class Companions:

@@ -11,6 +11,7 @@ import numpy as np
 from ..anatomy.identity import plain_identity
 from ..errors import InputError
 from ..files.checksums import checksum_of_value
+from ..files.read import grid_for
 from ..files.segments import Segment
 from ..files.tables import Table, write_table
 from ..result import TissueClass
@@ -18,7 +19,7 @@ from ..voxels.blocks import default_threads
 from ..voxels.grid import EVERYWHERE, Grid
 from ..voxels.slabs import slabs
 from .job import Job
-from .loading import Companions, Store, grid_for, open_scan, reading_flags
+from .loading import Companions, Store, open_scan, reading_flags
 from .ownership import input_checksums, provenance_of
 from .products import volume_row
 from .publishing import publish, staging_for

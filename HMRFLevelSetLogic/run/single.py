@@ -16,6 +16,7 @@ from typing import Any
 from ..engine import footprint
 from ..errors import InputError
 from ..files.raw import FileVoxels
+from ..files.read import grid_for
 from ..files.segments import Segment
 from ..files.source import Source
 from ..result import Result
@@ -23,7 +24,7 @@ from ..voxels.blocks import default_threads
 from ..voxels.grid import Grid, Voxels
 from ..voxels.machine import PROGRAM_BYTES, available_memory, describe_bytes
 from .job import AUTO, Job
-from .loading import Companions, Store, grid_for, open_scan, reading_flags
+from .loading import Companions, Store, open_scan, reading_flags
 from .ownership import EarlierResults, input_checksums, provenance_of
 from .products import Products
 from .publishing import publish, staging_for

@@ -209,3 +209,10 @@ def test_a_blank_first_channel_has_a_flat_field():
     result = segment(np.zeros_like(SCAN), channels=[SCAN], settings=THREE)
     np.testing.assert_allclose(result.bias, 1)
     assert all(each.voxels for each in result.classes)
+
+
+def test_a_blend_with_padding_gets_no_class_where_it_touches_the_volumes_face():
+    hounsfield = np.array([0, -1000, -100, 45])[TRUTH] + np.random.default_rng(1).normal(0, 10, TRUTH.shape)
+    outside = np.hypot(*(np.indices((36, 36)) - 17.5)) > 17
+    scan = ndimage.shift(np.where(outside, -3024, hounsfield), (0, 0.5, 0), order=1, mode="nearest")
+    assert not segment(scan, settings=THREE).labels[scan < -1200].any()

@@ -224,3 +224,8 @@ def test_what_is_no_scan_is_named(tmp_path):
     for path, cause in ((tmp_path / "notes.txt", "no format"), (tmp_path, "no DICOM"), (tmp_path / "x.nii", "x.nii")):
         with pytest.raises(InputError, match=cause):
             read_volume(path)
+
+
+def test_a_given_spacing_replaces_the_files(tmp_path):
+    path = save(tmp_path / "scan.nrrd", RAMP)
+    assert read_volume(path, ReadOptions(spacing=(0.5, 0.25, 2)))[1].spacing == (2, 0.25, 0.5)
