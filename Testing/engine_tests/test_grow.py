@@ -10,6 +10,7 @@ from scipy import ndimage
 from HMRFLevelSetLogic import Cancelled, InputError
 from HMRFLevelSetLogic.grow import grow, stroke_box
 from HMRFLevelSetLogic.grow.cut import Cut
+from HMRFLevelSetLogic.grow.links import Links
 from HMRFLevelSetLogic.grow.shell import Shell
 
 Z, Y, X = np.indices((44, 44, 72)) - np.reshape([22, 22, 36], (3, 1, 1, 1))
@@ -255,3 +256,33 @@ def test_three_ellipses_close_into_their_ellipsoid():
     shell = Shell(np.zeros(3), 12.0, rings, np.ones(3, bool))
     diagonals = np.array(list(itertools.product((-1, 1), repeat=3))) / np.sqrt(3)
     assert shell.towards(diagonals)[0] == pytest.approx(1 / np.linalg.norm(diagonals / semiaxes, axis=1), rel=0.08)
+
+
+@pytest.mark.parametrize("dab", [(1, 0, 0), (3, 3, 3)])
+def test_a_dab_near_the_centre_neither_collapses_nor_bursts_the_shell(dab):
+    turns = np.linspace(0, 2 * np.pi, 200)
+    places = np.r_[20 * np.c_[0 * turns, np.cos(turns), np.sin(turns)], [dab]]
+    shell = Shell(np.zeros(3), 12.0, places, np.ones(3, bool))
+    assert shell.radius > 12 and np.linalg.norm(shell.outskirts(), axis=1).max() < 35
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_strokes_far_away_do_not_change_an_object(background):
+    scan, seeds = scanned(0 * EGG), painted(ball(-24, 2), ring(ball(-24, 4)) & (Z == 0) & background)
+    more = np.where((X == 34) & (Z % 10 == 1) if background else ball(30, 2), 2, seeds)
+    assert error(grow(scan, None, more) == 1, grow(scan, None, seeds) == 1) < 0.05
+
+
+def test_an_object_open_on_one_side_does_not_run_into_its_neighbour():
+    found = grow(scanned(50 * (EGG | (Y > -3))), None, EGG & (Z == 0) & (Y == 0)) == 1
+    assert error(found, EGG) < 0.3
+
+
+def test_dabs_close_together_mark_one_object_and_a_stroke_between_them_parts_it():
+    def links(apart, foreign):
+        return Links(np.array([[0, 0, 0], [0, 0, apart]]), np.reshape(foreign, (-1, 3)), np.ones(3), 1, bool(foreign))
+
+    assert list(links(8, []).groups(False)) == [0, 0]
+    beside = [[0, 5, 0], [0, 5, 30]]
+    assert list(links(30, beside).groups(True)) == [0, 0]
+    assert list(links(30, [*beside, [0, 1, 15]]).groups(True)) == [0, 1]
