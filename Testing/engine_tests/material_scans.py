@@ -51,9 +51,9 @@ def outside_the_circle(shape=SHAPE):
     return np.hypot(y - (shape[1] - 1) / 2, x - (shape[2] - 1) / 2) > shape[1] / 2 - 0.5
 
 
-def surveyed(scan, most=20_000, spacing=None, mask=None, channels=()):
+def surveyed(scan, most=20_000, spacing=None, mask=None, channels=(), fixed_range=None):
     with running(1) as runner:
-        return survey(checked_scan(scan, spacing, mask, channels)[0], runner, most)
+        return survey(checked_scan(scan, spacing, mask, channels)[0], runner, most, fixed_range)
 
 
 def stage_one(scan, **settings):

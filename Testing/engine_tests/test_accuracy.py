@@ -85,3 +85,8 @@ def test_a_class_painted_over_two_materials_keeps_both():
     seeds[8, 12:28, 12:28] = 2
     labels = segment(three.scan, seeds=seeds, settings=Settings(method="hmrf"), threads=1).labels
     assert worst_dice(labels, 1 + (three.truth == 2)) > 0.95
+
+
+def test_a_classes_mean_leaves_out_its_mixed_voxels():
+    result = both_stages(part((20, 120, 220), radius=5, blur=0, noise=0.01).scan, bias="none")
+    np.testing.assert_allclose([each.mean for each in result.classes], (20, 120, 220), atol=2.5)

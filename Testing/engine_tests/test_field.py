@@ -2,10 +2,15 @@
 
 import numpy as np
 import pytest
-from material_scans import SHAPE, codes, gyroid, noise, part, stage_one, worst_dice
+from material_scans import SHAPE, codes, gyroid, noise, part, stage_one, surveyed, worst_dice
 from scipy import ndimage
 
-from HMRFLevelSetLogic.model.shading import ridge
+from HMRFLevelSetLogic.model.field import Field
+from HMRFLevelSetLogic.model.flats import plateaus
+from HMRFLevelSetLogic.model.shading import Basis, ridge
+from HMRFLevelSetLogic.model.sharpening import absorbs
+from HMRFLevelSetLogic.prepare.nodes import Nodes
+from HMRFLevelSetLogic.voxels.blocks import whole
 
 Z, Y, X = np.indices(SHAPE) / 39
 WOVEN = np.uint8(1 + (gyroid(26) > 0))
@@ -67,3 +72,57 @@ def test_ridge_regression_keeps_a_signal_and_drops_noise(size):
     plain = np.linalg.lstsq(design, targets, rcond=None)[0]
     found = ridge(design.T @ design, targets @ design, targets @ targets, 600, 600, 2)
     assert np.linalg.norm(found - terms) < (1.1 if size else 0.3) * np.linalg.norm(plain - terms)
+
+
+def test_a_polynomial_is_kept_near_the_range_that_it_has_where_there_are_data():
+    basis = Basis(Nodes.spread(whole((20,) * 3), (1, 1, 1), 8000), 6)
+    middle = np.unique(basis.tile_of.reshape(20, 20, 20)[5:15, 5:15, 5:15])
+    terms = np.linalg.lstsq(basis.at_tiles, basis.tile_means(np.linspace(-1, 1, 20) ** 3 * np.ones((20,) * 3)), None)[0]
+    values = basis.on_nodes(terms, middle)
+    assert np.ptp(values) < 2 * np.ptp(values[5:15, 5:15, 5:15])
+
+
+def test_a_crowded_tile_counts_little_more_than_a_half_full_one():
+    basis = Basis(Nodes.spread(whole((5,) * 3), (1, 1, 1), 125), 2)
+    cells = np.repeat(np.arange(125), [20] * 123 + [10, 1])
+    weights = basis.pooled(1, 0 * cells, cells, np.ones(len(cells)), np.ones(len(cells)))[0][0]
+    assert weights[-2] > 0.7 * weights[0]
+    assert weights[-1] < 0.3 * weights[0]
+
+
+def test_haze_in_the_air_is_no_shading():
+    plain = part((0, 120), noise=0.01)
+    assert field_error(stage_one(plain.scan + (plain.truth == 1) * 8 * X, classes=2), 1, plain.truth == 2) < 0.005
+
+
+def test_patches_of_texture_are_no_shading():
+    assert field_error(stage_one(TISSUES + noise(6, correlation=2.5) + noise(2, seed=1), classes=2), 1) < 0.02
+
+
+def test_a_class_of_many_materials_is_not_evened_out():
+    inside = part().truth == 2
+    levels = 100 + 12 * (X * 39 // 7) + 10 * (Y > 0.5)
+    assert field_error(stage_one(inside * levels + noise(2), classes=2), 1, inside) < 0.02
+
+
+def test_intensities_of_both_signs_get_an_additive_field():
+    result = stage_one(TISSUES - 130 + 60 * (X - 0.5) + noise(3))
+    assert np.std(result.bias - 60 * X) < 1.5
+    assert worst_dice(result.labels, WOVEN) > 0.98
+
+
+@pytest.mark.parametrize(("unevenness", "kept"), [(0.02, (0.9, 1.1)), (0.25, (0, 0.5))])
+def test_a_class_that_stays_uneven_says_little_of_the_field(unevenness, kept):
+    random = np.random.default_rng(0)
+    design, terms = random.normal(0, 0.1, (600, 20)), random.normal(size=20)
+    targets = design @ terms + random.normal(0, unevenness, 600)
+    found = ridge(design.T @ design, targets @ design, targets @ targets, 600, 600, 2)
+    assert kept[0] <= found @ terms / (terms @ terms) < kept[1]
+
+
+@pytest.mark.parametrize(("true", "fitted", "absorbing"), [(0, 0.3, True), (0.3, 0.3, False), (0, 0.01, False)])
+def test_a_field_absorbs_if_it_goes_far_and_sharpens_no_peak(true, fitted, absorbing):
+    found = surveyed(TISSUES * np.exp(true * (X - 0.5)) + noise(2), fixed_range=(0, 100))
+    sample, flat = found.sample, Field.flat(found.sample.nodes, 1, np.zeros(1))
+    trend = np.broadcast_to(fitted * (np.array(sample.nodes.indices[2]) / 39 - 0.5), flat.values.shape)
+    assert absorbs(flat.with_trend(trend), sample, sample.trust * plateaus(sample, 0.6), 0.6) == absorbing

@@ -231,3 +231,41 @@ def test_the_scanners_blur_is_measured(blur):
 def test_the_map_rises_where_the_noise_is_louder():
     ratios = noise_of(part(noise=0).scan + noise(1) * np.repeat([4, 8], 20), PART.truth)[1]
     assert ratios[..., 28:].mean() / ratios[..., :12].mean() == pytest.approx(2, rel=0.2)
+
+
+def test_equal_landmarks_are_told_apart_by_their_surroundings():
+    scan = np.random.default_rng(0).integers(0, 9, SHAPE)
+    for at in (10, 30):
+        scan[at - 1 : at + 2, 20, 20] = scan[at, 19:22, 20] = scan[at, 20, 19:22] = 0
+        scan[at, 20, 20] = 100
+    first, second = (surveyed(each, 4000).sample.centre for each in (scan, np.flip(scan)))
+    np.testing.assert_array_equal(np.sort(first), np.sort(second))
+
+
+def test_a_material_of_two_per_cent_is_sampled_densely_throughout():
+    inner = ball(CENTRE, 6.5)(*np.indices(SHAPE)) < 0
+    sample = surveyed(100 * inner + noise(3), 2000).sample
+    assert sample.weights[inner[tuple(sample.voxels)] & (sample.weights > 0)].max() < sample.nodes.cell_voxels / 3
+
+
+def test_removing_impulses_leaves_a_rough_texture_alone():
+    hit, rough = np.random.default_rng(0).random(SHAPE) < 0.01, np.indices(SHAPE)[0] < 10
+    scan = np.where(hit, 900, noise(1) * np.where(rough, 30, 2))
+    assert np.mean((cleaned(scan) != scan)[rough & ~hit]) < 0.1
+
+
+def test_a_class_of_a_few_voxels_is_not_asked_for_the_noise():
+    scan, truth = noise(5), np.ones(SHAPE, np.uint8)
+    scan[10:15, 10:15, 10:15] *= 0.1
+    truth[11:14, 11:14, 11:14] = 2
+    assert noise_of(scan, truth)[0] == pytest.approx(5, rel=0.08)
+
+
+def test_fine_texture_in_most_of_a_class_is_not_noise():
+    z = np.indices(SHAPE)[0]
+    assert noise_of(noise(2) + (z > 6) * noise(20, seed=1), np.ones(SHAPE, np.uint8))[0] < 5
+
+
+def test_a_noiseless_first_channel_does_not_drown_the_second():
+    sample = surveyed(np.float32(PART.truth), channels=[part(noise=0.005).scan]).sample
+    assert np.ptp(sample.centre[1]) > 0.5 * np.ptp(sample.centre[0])
