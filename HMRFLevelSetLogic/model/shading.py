@@ -51,6 +51,12 @@ class Basis:
         usual = np.square(totals).sum(axis=1, keepdims=True) / (totals.sum(axis=1, keepdims=True) + 1e-30)
         return totals / (totals + _FULL_TILE * usual + 1e-30), sums / (totals + 1e-30)
 
+    def at(self, cells: np.ndarray) -> np.ndarray:
+        """Cells × terms."""
+        places = np.unravel_index(cells, [len(axis) for axis in self._axes])
+        z, y, x = (axis[:, term][place] for axis, term, place in zip(self._axes, self._terms, places, strict=True))
+        return z * y * x @ self._mixing
+
     def tile_means(self, grid: np.ndarray) -> np.ndarray:
         return separable(grid, self._averaging).ravel()
 

@@ -20,7 +20,8 @@ _JUDGING_KERNELS = np.array([0.025, 0.006])  # the second sees materials that li
 _TILES_ALIKE, _MOST_INDEPENDENT = 6, 100  # how many plateaus count as independent, against a unit prior on each term
 _CHANCE, _CLEARLY = 0.03, 0.1  # changes in the log of the peaks' width: what sampling gives, and what it does not
 _SLIGHT = 0.03  # of the contrast: a change of the field that moves no boundary
-_SLOPE_STEPS = 8
+_SLOPE_STEPS, _LAST_STEPS = 8, 16
+_NEIGHBOURS = (5, 15)  # by nearness: far enough to show a slope, and near enough to be of one material
 
 
 def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast: float, degree: int) -> Field:
@@ -75,10 +76,9 @@ def _trend(
         return np.zeros(sample.nodes.shape, np.float32)
     points, shares, logs, unit = seen
     tiles = basis.tile_of[sample.cells[points]]
-    design, kernels = (
-        basis.at_tiles[tiles] - shares @ basis.at_tiles[tiles],
-        _KERNELS * unit,
-    )
+    design, kernels = basis.at(sample.cells[points]), _KERNELS * unit
+    design -= (centre := shares @ design)
+    pairs = _neighbours(sample, points)
     independent = min(1 / np.square(np.bincount(tiles, shares)).sum() / _TILES_ALIKE, _MOST_INDEPENDENT)
     normal, prior = design.T * shares @ design, np.eye(design.shape[1]) / independent
 
@@ -95,14 +95,13 @@ def _trend(
 
     terms = flat = np.zeros(len(prior))
     for degree in _DEGREES:  # a higher one must earn its place
-        free, order = basis.degrees <= degree, np.argsort(sample.chances[points])
-        sloped = sharpened(_from_slopes(logs, tiles, order, basis, free), kernels[len(kernels) // 2 :], free)
-        # On to the optimum itself, which depends less on chance than the ways there.
-        rival = sharpened(
-            min(sharpened(flat, kernels, free), sloped, key=score), np.full_like(kernels, kernels[-1]), free
-        )
+        free = basis.degrees <= degree
+        sloped = sharpened(_from_slopes(logs, design * free, pairs), kernels[len(kernels) // 2 :], free)
+        # On to the optimum under the kernel that judges, which depends less on chance than the ways there.
+        start = min(sharpened(flat, kernels, free), sloped, key=score)
+        rival = sharpened(start, np.full(_LAST_STEPS, _JUDGING_KERNELS[0] * unit), free)
         terms = rival if score(rival) < score(terms) - (_CLEARLY if terms.any() else _CHANCE) else terms
-    return basis.on_nodes(terms, tiles) - np.float32(shares @ basis.at_tiles[tiles] @ terms)
+    return basis.on_nodes(terms, tiles) - np.float32(centre @ terms)
 
 
 def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray:
@@ -121,13 +120,19 @@ def _width(values: np.ndarray, shares: np.ndarray, contrast: float, chances: np.
     return -0.5 * float(np.mean([np.log(shares @ each**2 + 1e-30) for each in scores]))
 
 
-def _from_slopes(logs: np.ndarray, tiles: np.ndarray, order: np.ndarray, basis: Basis, free: np.ndarray) -> np.ndarray:
-    """A fit under Cauchy's loss to the steps between neighbouring tiles; a step between materials is an outlier."""
-    grid = np.full(basis.shape, -1)
-    grid.flat[tiles[order]] = order
-    pairs = np.hstack([[(ahead := np.moveaxis(grid, axis, 0))[1:].ravel(), ahead[:-1].ravel()] for axis in range(3)])
-    pairs = pairs[:, (pairs >= 0).all(axis=0)]
-    design, steps = np.subtract(*basis.at_tiles[tiles[pairs]]) * free, np.subtract(*logs[pairs])
+def _neighbours(sample: Sample, points: np.ndarray) -> np.ndarray:
+    """Pairs of these points, by their place in the list. No grid pairs them, since a trim would shift it."""
+    from scipy.spatial import KDTree
+
+    in_cells = sample.voxels[:, points] / [[along.step] for along in sample.nodes.indices]
+    places = np.vstack([in_cells, sample.chances[points]]).T  # chance breaks the ties, alike under a flip
+    others = KDTree(places).query(places, _NEIGHBOURS)[1].T.ravel()
+    return np.array([np.arange(len(others)) % len(points), others])[:, others < len(points)]
+
+
+def _from_slopes(logs: np.ndarray, design: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """A fit under Cauchy's loss to the steps between neighbouring plateaus; a step between materials is an outlier."""
+    design, steps = np.subtract(*design[pairs]), np.subtract(*logs[pairs])
     terms = np.zeros(design.shape[1])
     for _ in range(_SLOPE_STEPS * bool(len(steps))):
         left = steps - design @ terms

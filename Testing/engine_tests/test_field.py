@@ -126,3 +126,9 @@ def test_a_field_absorbs_if_it_goes_far_and_sharpens_no_peak(true, fitted, absor
     sample, flat = found.sample, Field.flat(found.sample.nodes, 1, np.zeros(1))
     trend = np.broadcast_to(fitted * (np.array(sample.nodes.indices[2]) / 39 - 0.5), flat.values.shape)
     assert absorbs(flat.with_trend(trend), sample, sample.trust * plateaus(sample, 0.6), 0.6) == absorbing
+
+
+def test_three_faint_tissues_come_apart_under_a_fivefold_ramp():
+    truth = 1 + np.digitize(gyroid(40), (-0.5, 0.5))
+    scan = ndimage.gaussian_filter(70 + 30.0 * truth, 0.6) * 5.0**-X + noise(0.5)
+    assert worst_dice(stage_one(scan).labels, truth) > 0.98
