@@ -75,5 +75,5 @@ def test_a_class_that_holds_two_interwoven_materials_is_flagged_with_its_name():
 
 @pytest.mark.parametrize(("fold", "fixes"), [(10, []), (30, [{"bias": "none"}])])
 def test_a_fitted_field_far_steeper_than_a_coils_is_flagged(fold, fixes):
-    scan = shapes(0, shading=0).scan[::2, ::2] * np.geomspace(1, fold, 128) + noise(0.01, (128, 128))
+    scan = shapes(0, shading=0).scan * np.geomspace(1, fold, 256) + noise(0.01, (256, 256))
     assert [flag.fix for flag in stage_one(scan, classes=2).warnings if flag.code == "implausible-field"] == fixes
