@@ -94,9 +94,11 @@ def _trend(
         return _width(logs - design @ terms, shares, unit, sample.chances[points]) + terms @ prior @ terms / 2
 
     terms = flat = np.zeros(len(prior))
-    for degree in _DEGREES:  # a higher one must earn its place
+    for degree in np.unique(np.minimum(_DEGREES, basis.degrees.max(initial=0))):  # a higher one must earn its place
         free = basis.degrees <= degree
-        sloped = sharpened(_from_slopes(logs, design * free, pairs), kernels[len(kernels) // 2 :], free)
+        sloped = np.zeros(len(prior))
+        sloped[free] = _from_slopes(logs, design[:, free], pairs)
+        sloped = sharpened(sloped, kernels[len(kernels) // 2 :], free)
         # On to the optimum under the kernel that judges, which depends less on chance than the ways there.
         start = min(sharpened(flat, kernels, free), sloped, key=score)
         rival = sharpened(start, np.full(_LAST_STEPS, _JUDGING_KERNELS[0] * unit), free)
