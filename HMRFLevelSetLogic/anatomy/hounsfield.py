@@ -72,10 +72,8 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
     sample, strides = sample_of(scan, 128)
     values = sample[np.isfinite(sample)]
     if (fill := _fill(sample)) is not None:
-        units, values = (
-            replace(units, fill=(fill[0], Expanded(fill[1], strides, units.shape))),
-            values[values != fill[0]],
-        )
+        units = replace(units, fill=(fill[0], Expanded(fill[1], strides, units.shape)))
+        values = values[values != fill[0]]
     if not values.size:
         pass
     elif is_calibrated(values):

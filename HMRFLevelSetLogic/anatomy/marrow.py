@@ -129,9 +129,8 @@ def _marrow(
     # The canal lies within bones, whereas a bone's own marrow has only a thin wall around it.
     window = np.round(2 * _HULL / step).astype(int) | 1
     bone, rest = (ndimage.uniform_filter(each.astype(np.float32), window)[found] for each in (wall, ~region))
-    strict = cartilage | even & (
-        (np.bincount(parts[found], bone - _LINED * rest, count + 1) > 0) | (radius > _STOUT + 1)
-    )
+    lined = np.bincount(parts[found], bone - _LINED * rest, count + 1) > 0
+    strict = cartilage | even & (lined | (radius > _STOUT + 1))
     strict |= counted(core & blood) > 0.5 * size
     return _enclosed(parts * found, region, wall, opening * np.where(strict, _STRICTER, 1), ~strict, step)
 

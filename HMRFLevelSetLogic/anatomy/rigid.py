@@ -133,9 +133,8 @@ class Moved:
         shape = tuple(map(len, wanted))
         if not all(shape):
             return np.zeros(shape, self.dtype)
-        ends = (
-            np.array(list(itertools.product(*[(each[0], each[-1]) for each in wanted]))) @ self.matrix.T + self.offset
-        )
+        corners = np.array(list(itertools.product(*[(each[0], each[-1]) for each in wanted])))
+        ends = corners @ self.matrix.T + self.offset
         low, high = (np.clip(each, 0, np.array(self.shape) - 1).astype(int) for each in (ends.min(0), ends.max(0) + 1))
         source = np.asarray(self.source[tuple(map(slice, low.tolist(), (high + 1).tolist()))], self.dtype)
         matrix = self.matrix * [each.step for each in wanted]

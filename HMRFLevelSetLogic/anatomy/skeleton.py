@@ -117,7 +117,7 @@ class BonePosition:
         peak, around = local_peak(smooth * solid, self.spacing), 1 / self.spacing
         peak = np.maximum(blurred(peak, 1.4 * around) / (blurred(peak > 0, 1.4 * around) + F(1e-3)), F(_FAINTEST_PEAK))
         position = (smooth - F(MUSCLE)) / (2 * (surface_level(peak, self.spacing) - F(MUSCLE)))
-        # Marrow and faint walls are inside whatever their level, and nothing is that lies away from the solid.
+        # Marrow and faint walls are inside whatever their level, and all that lies away from the solid is outside.
         share = blurred(solid, np.maximum(0.7 / self.spacing, 0.5))
         crest = (
             np.minimum(F(2.5) * share, 1)

@@ -76,9 +76,8 @@ def choose_classes(
     if guidance.components:
         owners, levels, priors = zip(*guidance.components, strict=True)
         labels, classes = np.unique(owners, return_inverse=True)
-        mixture = Mixture.at(
-            (np.array(levels) - scan.shift) / scan.scale, classes, None if priors[0] is None else np.arange(len(priors))
-        )
+        maps = None if priors[0] is None else np.arange(len(priors))
+        mixture = Mixture.at((np.array(levels) - scan.shift) / scan.scale, classes, maps)
         return Classes(Model(mixture, first), tuple(labels.tolist()), False)
 
     given, marks, refined = scan.start, {}, False
@@ -158,9 +157,8 @@ def _at_given_means(fitter: Fitter, first: Field | None, means: np.ndarray) -> M
         low, span = scan.shift[0], scan.scale[0]
         raise InputError(f"the means lie far outside the image's intensities, {low:g} to {low + span:g}")
     nearest = [np.argsort(np.abs(values[0] - mean))[:_NEAREST_POINTS] for mean in means]
-    return Mixture.at(
-        np.array([[mean, *values[1:, own].mean(axis=1)] for mean, own in zip(means, nearest, strict=True)])
-    )
+    levels = [[mean, *values[1:, own].mean(axis=1)] for mean, own in zip(means, nearest, strict=True)]
+    return Mixture.at(np.array(levels))
 
 
 @dataclass(frozen=True)

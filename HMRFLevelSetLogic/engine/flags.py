@@ -42,10 +42,8 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
             yield Flag("empty-class", f"No voxel is {each.name}; the scan may have fewer classes.", fewer)
     if plan.problem.scan.priors:
         return  # they may be all that tells two classes apart
-    mixture, names = (
-        plan.problem.model.mixture.ordered(),
-        {each.label: each.name for each in result.classes if each.voxels},
-    )
+    mixture = plan.problem.model.mixture.ordered()
+    names = {each.label: each.name for each in result.classes if each.voxels}
     labels, materials = plan.classes.table(mixture)[1:], plan.fitter.materials(plan.problem.model.field)
     levels = mixture.means[:, 0]
     unexplained = materials.steps.joined(levels, labels)
@@ -57,10 +55,8 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
     for k, (low, high) in enumerate(zip(labels.tolist(), labels[1:].tolist(), strict=False)):
         if low != high and {low, high} <= names.keys() and not _supported(plan, mixture, k, materials):
             advice = f"try {count - 1} classes" if fewer else "check that the scan shows both"
-            message = (
-                f"No edge supports the boundary between {names[low]} and {names[high]}, which may cut through noise"
-            )
-            yield Flag("merged-classes", f"{message}; {advice}.", fewer)
+            found = f"No edge supports the boundary between {names[low]} and {names[high]}"
+            yield Flag("merged-classes", f"{found}, which may cut through noise; {advice}.", fewer)
 
 
 def _supported(plan: Plan, mixture: Mixture, k: int, materials: Materials) -> bool:

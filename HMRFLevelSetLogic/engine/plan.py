@@ -139,11 +139,8 @@ def _update_rule(found: Survey, settings: Settings, method: Method, guidance: Gu
     if width is None:
         widest = PARAMETERS["field_width"].maximum
         lengths = [n * h for n, h in zip(extent(found.box), found.scan.spacing, strict=True) if n > 1]
-        width = (
-            0.0
-            if blurred
-            else float(np.clip(round(max(lengths, default=0) / _KERNELS_ACROSS), _NARROWEST_KERNEL, widest))
-        )
+        usual = round(max(lengths, default=0) / _KERNELS_ACROSS)
+        width = 0.0 if blurred else float(np.clip(usual, _NARROWEST_KERNEL, widest))
     clustering = not blurred and width > 0
     return UpdateRule(
         degree,

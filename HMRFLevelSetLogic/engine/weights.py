@@ -14,8 +14,6 @@ from ..settings import Settings
 
 # Where a tissue varies in itself, so does its boundary, and this much of the curvature is texture and not shape.
 _TEXTURE, _MOST_TEXTURE = 3, 0.08
-
-
 # Curvature stays the same over a share of a structure's thickness at most, and in the finest over about half a voxel.
 _REACH, _REACH_IN_THICKNESS, _SHORT_REACH = 0.54, 0.1, 0.5
 

@@ -27,9 +27,8 @@ def measure_blur(problem: Problem, survey: Survey, runner: Runner) -> tuple[floa
     steep = sample.slope * sample.complete
     edges = np.flatnonzero(steep >= min(_STEEP * survey.edges.contrast, steep.max() / 2))
     places = int(np.clip(math.prod(extent(survey.box)) // (4 * _PLACE_VOXELS), *_PLACES))
-    centres = sample.voxels[
-        :, edges[np.argsort(sample.chances[edges] / (sample.weights[edges] + 1e-9))[:places]]
-    ].T.tolist()
+    chosen = edges[np.argsort(sample.chances[edges] / (sample.weights[edges] + 1e-9))[:places]]
+    centres = sample.voxels[:, chosen].T.tolist()
     radius = round(_PLACE_VOXELS ** (1 / axes) / 2)
     start = max(survey.edges.width**2 - _PATCH, _PATCH / 2)
     tasks = [(problem, widened(tuple(slice(i, i + 1) for i in at), radius, survey.box), start) for at in centres]

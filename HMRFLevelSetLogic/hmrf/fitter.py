@@ -85,9 +85,8 @@ class Fitter:
         clustering = Clustering(self.values(field), self._flat_weights + 1e-3 * self.survey.sample.weights)
         if len(clustering) < count:
             raise InputError(f"the image has too few different values for {count} classes; ask for fewer classes")
-        return Model(
-            Mixture.at(clustering.fuzzy_c_means(count, fuzziness) if fuzziness else clustering.kmeans(count)), field
-        )
+        means = clustering.fuzzy_c_means(count, fuzziness) if fuzziness else clustering.kmeans(count)
+        return Model(Mixture.at(means), field)
 
     def with_components(self, model: Model, gaussians: int) -> Model:
         """Splits each class that has only one into the Gaussians of equation 16, by k-means within it."""
@@ -123,8 +122,7 @@ class Fitter:
             return fit
         response, widths = field.response(model.mixture.means)[:, 0], model.mixture.widths
         uneven = widths**2 > sample.usual_structure * _NOISE_IN_A_WIDTH + np.square(_UNEVEN * response)
-        if not (uneven & field.shows_in(response, self.survey.edges.contrast)).any() or not absorbs(
-            field, *self._plateaus
-        ):
+        uneven = uneven & field.shows_in(response, self.survey.edges.contrast)
+        if not uneven.any() or not absorbs(field, *self._plateaus):
             return fit
         return em.fit(replace(model, field=replace(field.with_trend(field.anchor), held=True)), sample, tolerance)

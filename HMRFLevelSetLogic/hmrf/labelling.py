@@ -72,9 +72,8 @@ def has_rims(problem: Problem) -> bool:
 
 def _denoised(data: BlockData) -> np.ndarray:
     problem = data.problem
-    return denoise(
-        data.values, data.lattice, problem.noise * problem.recipe.denoising, data.noise_ratio, problem.contrast
-    )
+    noise = problem.noise * problem.recipe.denoising
+    return denoise(data.values, data.lattice, noise, data.noise_ratio, problem.contrast)
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:

@@ -76,9 +76,8 @@ def _packed(front: Front) -> Front:
 
 def _band(data: BlockData, labels: np.ndarray) -> Band:
     recipe = data.problem.recipe
-    return Band(
-        labels, data.lattice, len(data.problem.model.mixture), recipe.band_width, touching=recipe.data_term == "blurred"
-    )
+    count = len(data.problem.model.mixture)
+    return Band(labels, data.lattice, count, recipe.band_width, touching=recipe.data_term == "blurred")
 
 
 def _resumed(data: BlockData, front: Front) -> tuple[Band, Front]:

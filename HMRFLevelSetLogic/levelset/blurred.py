@@ -50,9 +50,8 @@ class BlurredFit(DataTerm):
         self._target = pick(data.lattice.blur(data.within_classes(), problem.blur), band.voxels)
         self._base = pick(self.levels, band.front(band.stepped(1)).base())
         self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
-        passed = math.prod(
-            (1 + 4 * math.pi * variance) ** -0.5 for variance in problem.blur
-        )  # of white noise, by the blur
+        # The share of white noise's variance that the blur lets through.
+        passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in problem.blur)
         local = pick(data.noise_ratio, band.voxels)
         self._noise_misfit = (
             passed * problem.noise**2 * float(np.square(self._direction * local).sum()) / max(len(band), 1)

@@ -60,10 +60,8 @@ class Evolution:
         else:
             # Equation 28 as printed: on intensities of 0 to 255, and with e₁ − e₂, which is twice our force.
             unit = 2 * energy.contrast**2
-            self._length, self._rate = (
-                F(recipe.length_weight) / unit,
-                F(recipe.time_step * delta_peak(*self._delta) * 255**2) * unit,
-            )
+            self._length = F(recipe.length_weight) / unit
+            self._rate = F(recipe.time_step * delta_peak(*self._delta) * 255**2) * unit
             self._distance, self._momentum, limit = self._distance * F(recipe.time_step), F(0), 1e9
         # A force that pins the boundary is costly, and changes slowly beside the smoothing, which bounds the step.
         self._steps, self._refresh = 0, 1

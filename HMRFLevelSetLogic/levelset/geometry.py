@@ -44,9 +44,8 @@ class Geometry:
     def bends(self, rate: np.ndarray, differences: np.ndarray) -> np.ndarray:
         """Twice div(rate ∇φ), axis by axis."""
         bends = np.empty((len(self._metric), len(rate)), F)
-        for bend, neighbours, along in zip(
-            bends, *map(self._by_axis, (self.band.neighbours, differences)), strict=True
-        ):
+        by_axis = map(self._by_axis, (self.band.neighbours, differences))
+        for bend, neighbours, along in zip(bends, *by_axis, strict=True):
             fluxes = pick(rate, neighbours)
             fluxes += rate
             np.einsum("sn,sn->n", fluxes, along, out=bend)

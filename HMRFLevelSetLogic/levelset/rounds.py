@@ -54,9 +54,8 @@ def learn(
         usual = _STEPS_AFTER_STAGE_ONE if earlier else _STEPS
         steps = min(left, _FIRST_STEPS if not energies or recipe.time_step else usual)
         due = [i for i, state in enumerate(states) if not (steady and state and state.settled)]
-        tasks = (
-            (problem, blocks[i], states[i], steps, sample.voxels[:, points[i]]) for i in due
-        )  # so that a replaced state is freed
+        # A generator, since a list would keep every replaced state alive until the round ends.
+        tasks = ((problem, blocks[i], states[i], steps, sample.voxels[:, points[i]]) for i in due)
         done = runner.done + (until - runner.done) * (steps / left if recipe.time_step else 0.55)
         for i, outcome in zip(due, runner.map(advance, tasks, done), strict=True):
             states[i], feedbacks[i] = outcome

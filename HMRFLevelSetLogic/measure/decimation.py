@@ -73,7 +73,7 @@ class _HalfEdges:
         self.first = np.empty(len(mesh.vertices), np.int64)
         self.first[tail] = self.heir
 
-        # Sorting numbers that end in their own index is several times faster than argsort. A piece's fit 63 bits.
+        # Sorting keys that end in their own index is several times faster than argsort. In one piece, they fit 63 bits.
         bits = len(tail).bit_length()
         keys = np.sort(self._edge(tail, self.head) << bits | self.heir)
         pairs = np.flatnonzero((keys[1:] ^ keys[:-1]) >> bits == 0)

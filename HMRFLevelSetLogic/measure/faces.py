@@ -70,9 +70,8 @@ class Faces:
     def _near(self, axis: int) -> list[tuple[float, int, int]]:
         """The faces round one of this axis, the nearest first: distance, step in voxel numbers, and bit."""
         offsets = np.array(list(product(*[range(-_MARGIN, _MARGIN + 1)] * 3, range(3))))
-        apart = np.linalg.norm(
-            (offsets[:, :3] + (np.eye(3)[offsets[:, 3]] - np.eye(3)[axis]) / 2) @ self._steps, axis=1
-        )
+        between_centres = offsets[:, :3] + (np.eye(3)[offsets[:, 3]] - np.eye(3)[axis]) / 2
+        apart = np.linalg.norm(between_centres @ self._steps, axis=1)
         numbers = offsets[:, :3] @ (self._shape[1] * self._shape[2], self._shape[2], 1)
         within = apart <= _NEAR * np.linalg.norm(self._steps, -2)  # the shortest that a step of one voxel can be
         return sorted(zip(*(each[within].tolist() for each in (apart, numbers, 1 << offsets[:, 3])), strict=True))

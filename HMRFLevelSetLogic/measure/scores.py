@@ -126,9 +126,8 @@ def _sizes(labels: np.ndarray, truth: np.ndarray, judged: np.ndarray) -> tuple[C
 def _surface_distances(faces: Faces, ours: np.ndarray | None, theirs: np.ndarray | None) -> tuple[float, float]:
     if ours is None or theirs is None:
         return math.nan, math.nan
-    pooled, areas = map(
-        np.concatenate, zip(*faces.distances(ours, theirs), *faces.distances(theirs, ours), strict=True)
-    )
+    both_ways = [*faces.distances(ours, theirs), *faces.distances(theirs, ours)]
+    pooled, areas = map(np.concatenate, zip(*both_ways, strict=True))
     order = np.argsort(pooled)
     covered = np.cumsum(areas[order])
     return float(np.average(pooled, weights=areas)), float(pooled[order[np.searchsorted(covered, 0.95 * covered[-1])]])

@@ -1,4 +1,4 @@
-"""The first witness of a scan's materials: its plateaus and the crests of its thin walls, without their shading."""
+"""Evidence of a scan's materials in its plateaus and the crests of its thin walls, without their shading."""
 
 from __future__ import annotations
 

@@ -20,9 +20,8 @@ from .steps import Steps
 FOUND, _WANTED = (0.05, 6.5), (0.0005, 4)
 UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
-_LEAST_FLAT = (
-    0.08  # of a class. With less, its flattest voxels are on other classes' edges, and would lead its mean off
-)
+# The share of a class that must be flat. With less, its flattest voxels are on other classes' edges, and bias its mean.
+_LEAST_FLAT = 0.08
 _THIN = 0.15  # of the step to its neighbour: a material whose level blur moves further has no interior
 
 
@@ -80,9 +79,8 @@ class Materials:
 
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats
-        solid = solid & (
-            np.abs(flats.unblurred(levels) - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2)
-        )
+        blur_shifts = np.abs(flats.unblurred(levels) - levels)
+        solid = solid & (blur_shifts < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
         solid &= flats.flat_shares(levels) > _LEAST_FLAT
         for side in (0, -1):
             if not solid[side]:

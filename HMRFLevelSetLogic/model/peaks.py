@@ -25,9 +25,8 @@ class Density:
         warped = self._warped(values)
         self._first = int(np.floor(warped.min())) - 2
         bins = np.rint(warped).astype(int) - self._first
-        self._sums = np.array(
-            [np.bincount(bins, each, bins.max() + 3) for each in (weights, weights * np.maximum(voxels, _ALIKE))]
-        )
+        squares = weights * np.maximum(voxels, _ALIKE)
+        self._sums = np.array([np.bincount(bins, each, bins.max() + 3) for each in (weights, squares)])
         self._smoothed: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     def _warped(self, values: np.ndarray) -> np.ndarray:
@@ -46,15 +45,13 @@ class Density:
         """By how many standard errors the valley between two bins is deeper than `DIP`."""
         density, variance = self._under((high - low) / _KERNELS_IN_A_GAP)
         peak, valley = min(low, high, key=density.__getitem__), low + int(density[low : high + 1].argmin())
-        return float(
-            (DIP * density[peak] - density[valley]) / np.sqrt(DIP**2 * variance[peak] + variance[valley] + 1e-30)
-        )
+        standard_error = np.sqrt(DIP**2 * variance[peak] + variance[valley] + 1e-30)
+        return float((DIP * density[peak] - density[valley]) / standard_error)
 
     def parts(self, low: float, high: float) -> bool:
         """Whether a valley lies between these two values."""
-        bins = np.clip(
-            np.rint(self._warped(np.array([low, high]))).astype(int) - self._first, 0, self._sums.shape[1] - 1
-        )
+        bins = np.rint(self._warped(np.array([low, high]))).astype(int) - self._first
+        bins = np.clip(bins, 0, self._sums.shape[1] - 1)
         return self._evidence(*np.sort(bins).tolist()) > 0
 
     def peaks(self) -> np.ndarray:

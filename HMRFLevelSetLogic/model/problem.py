@@ -89,11 +89,9 @@ class BlockData:
 
     def within_classes(self) -> np.ndarray:
         """The values without what is far beyond every class, such as metal, whose blur would push boundaries away."""
-        mixture = self.problem.model.mixture
+        means = self.problem.model.mixture.means
         margin = 3 * self.problem.noise + 0.1 * self.problem.contrast
-        return np.clip(
-            self.values, mixture.means.min(axis=0)[:, None] - margin, mixture.means.max(axis=0)[:, None] + margin
-        )
+        return np.clip(self.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)
 
     def with_seeds(self, labels: np.ndarray) -> np.ndarray:
         if self.seeds is not None:

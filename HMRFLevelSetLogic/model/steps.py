@@ -1,4 +1,4 @@
-"""The second witness of a scan's materials: its strong edges. One is explained if its ends are in two classes."""
+"""Evidence of a scan's materials in its strong edges. An edge is explained if its ends are in two classes."""
 
 from __future__ import annotations
 
@@ -33,9 +33,8 @@ class Steps:
     def joined(self, levels: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """For each class, the share of the edges that lie between two of its own levels."""
         low, high = nearest(levels, self._ends)
-        return np.bincount(
-            classes[low], self._shares * ((low != high) & (classes[low] == classes[high])), classes.max() + 1
-        )
+        within_a_class = (low != high) & (classes[low] == classes[high])
+        return np.bincount(classes[low], self._shares * within_a_class, classes.max() + 1)
 
     def missing(self, levels: np.ndarray, worth: float, spreads: float) -> list[tuple[float, float]]:
         """Further levels that would each explain this share of the edges, and how much; the best first.

@@ -64,9 +64,8 @@ def update(model: Model, sample: Sample, evidence: Evidence, rule: UpdateRule) -
     if rule.robust:
         at_a_peak = mixture.solid & np.isfinite(mixture.widths)
         if at_a_peak.any():  # it is a peak of the flat places alone
-            weights = np.where(
-                at_a_peak[:, None], weights * flatness(sample, min(np.ptp(mixture.means[:, 0]), 1)), weights
-            )
+            flat = flatness(sample, min(np.ptp(mixture.means[:, 0]), 1))
+            weights = np.where(at_a_peak[:, None], weights * flat, weights)
         scales = np.where(at_a_peak[:, None], _CORE * mixture.widths[:, None], mixture.sds)
         if field is not None and rule.exhaustive:
             scales = np.maximum(scales, _UNFOUND * field.response(mixture.means))

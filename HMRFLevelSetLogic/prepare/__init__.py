@@ -1,1 +1,1 @@
-"""What is measured before the fit: usable voxels, a sample, noise and blur."""
+"""What is measured before the fit: usable voxels, a sample, its noise and its edges."""

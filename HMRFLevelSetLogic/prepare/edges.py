@@ -69,10 +69,8 @@ def _ends(scan: Scan, voxels: np.ndarray, directions: np.ndarray) -> np.ndarray:
     offsets = (along[:, None] + corners.astype(np.int8)[:, :, None, None]).reshape(3, -1, voxels.shape[1])
     channels, usable = read_around(scan, voxels, offsets)
     shape = (corners.shape[1], 2 * _REACH, -1)
-    profile, known = (
-        scan.normalised(channels)[0].reshape(shape).mean(axis=0),
-        np.asarray(usable.reshape(shape).all(axis=0)),
-    )
+    profile = scan.normalised(channels)[0].reshape(shape).mean(axis=0)
+    known = np.asarray(usable.reshape(shape).all(axis=0))
     rises = np.where(known[1:] & known[:-1], np.diff(profile, axis=0), np.float32(0))
     ends = []
     for sign, onwards in ((-1, rises[_REACH - 1 :: -1]), (1, rises[_REACH - 1 :])):

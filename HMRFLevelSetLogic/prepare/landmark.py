@@ -1,4 +1,4 @@
-"""Chance that is tied to the scan's content, so that a flip, another axis order or a trim samples the same voxels."""
+"""Random numbers tied to the scan's content, so that a flip, another axis order or a trim samples the same voxels."""
 
 from __future__ import annotations
 
@@ -59,7 +59,6 @@ def _landmark_in(scan: Scan, block: Block) -> tuple[tuple[float, float], np.ndar
         around = tuple(slice(max(i - 1, 0), i + 2) for i in at)
         patch = np.nan_to_num((values[around] - values[tuple(at)]).astype(float) / best, posinf=0, neginf=0)
         moments = np.array([np.sum(patch * (along - i)) for along, i in zip(np.ogrid[around], at, strict=True)])
-        rivals.append(
-            ((float(best), float(np.square(patch).sum())), at + [part.start for part in block.outer], moments)
-        )
+        score = float(best), float(np.square(patch).sum())
+        rivals.append((score, at + [part.start for part in block.outer], moments))
     return max(rivals, key=lambda each: each[0])

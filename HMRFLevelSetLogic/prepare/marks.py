@@ -28,7 +28,7 @@ class Marks(NamedTuple):
 
 
 def read_marks(survey: Survey, volume: Voxels, name: str, runner: Runner, with_zero: bool) -> dict[int, Marks]:
-    """By rising value."""
+    """The marks of each value in `volume`, in rising order. `name` is what an error calls the volume."""
     pieces: dict[int, list[Marks]] = {}
     tasks = [(survey.scan, volume, name, block.core, with_zero) for block in split(survey.box)]
     for found in runner.map(_marks_in, tasks):
@@ -60,7 +60,6 @@ def _marks_in(scan: Scan, volume: Voxels, name: str, region: Region, with_zero: 
             every = np.flatnonzero(usable & (labels == value))
             some = np.unravel_index(every[scattered(len(every), _MOST_IN_A_BLOCK)], labels.shape)
             voxels = np.array(some) + [[part.start] for part in region]
-            found[value] = Marks(
-                voxels, values[:, some[0], some[1], some[2]], np.full(len(some[0]), len(every) / len(some[0]))
-            )
+            weights = np.full(len(some[0]), len(every) / len(some[0]))
+            found[value] = Marks(voxels, values[:, some[0], some[1], some[2]], weights)
     return found

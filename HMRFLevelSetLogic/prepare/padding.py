@@ -80,14 +80,9 @@ def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadde
         in_air = (
             clear.any() and np.quantile(centres[clear].astype(float), 0.02) > -1100 and value < centres[clear].min()
         )
-        if (
-            value < _BELOW_ANY_AIR
-            and (in_air or not clear.any())
-            or (
-                _abrupt(voxels[:, ~own], value)
-                and _frames(inside[:, varied], inside[:, own & (repeated > len(voxels) // 3)])
-            )
-        ):
+        below_air = value < _BELOW_ANY_AIR and (in_air or not clear.any())
+        solid = own & (repeated > len(voxels) // 3)
+        if below_air or (_abrupt(voxels[:, ~own], value) and _frames(inside[:, varied], inside[:, solid])):
             found.append(value)
     if not found or not (clear := ~np.isin(voxels, found).any(axis=0)).any():
         return None

@@ -68,9 +68,8 @@ def with_tails(patches: Patches, scan: Scan, box: Region, runner: Runner) -> Pat
         rates[:] = 1
     weights = np.where((centres < limits[1]) | (centres > limits[2]), np.float32(0), patches.weights)
     pieces = [(patches.voxels, weights, patches.complete, patches.priors, *patches.channels)]
-    pieces += filter(
-        None, runner.map(_tails_in, [(scan, block.core, patches.landmark, limits, rates) for block in blocks])
-    )
+    tasks = [(scan, block.core, patches.landmark, limits, rates) for block in blocks]
+    pieces += filter(None, runner.map(_tails_in, tasks))
     voxels, weights, complete, priors, *channels = (np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
     return Patches(patches.nodes, patches.landmark, patches.even, voxels, weights, complete, priors, channels)
 
@@ -112,6 +111,5 @@ def read_around(scan: Scan, voxels: np.ndarray, offsets: np.ndarray) -> tuple[li
     margins, (_, height, width) = np.transpose([start - low, high - stop]), high - low
     steps = np.array([height * width, width, 1])
     index = steps @ (voxels - low[:, None]) + np.einsum("a,aon->on", steps, offsets)
-    return [pick(np.pad(each, margins).ravel(), index) for each in channels], pick(
-        np.pad(usable, margins).ravel(), index
-    )
+    values = [pick(np.pad(each, margins).ravel(), index) for each in channels]
+    return values, pick(np.pad(usable, margins).ravel(), index)

@@ -147,10 +147,8 @@ def _noise_bound(values: np.ndarray, weights: np.ndarray) -> float:
 
     The wider one counts, since clipping or a magnitude image sharpens the other. Where both are clipped, none is known.
     """
-    return (
-        float(np.ptp(quantile(values, weights, np.array([_TAIL, 1 - _TAIL])), axis=1).max()) / _TAIL_DEVIATIONS
-        or np.inf
-    )
+    tails = quantile(values, weights, np.array([_TAIL, 1 - _TAIL]))
+    return float(np.ptp(tails, axis=1).max()) / _TAIL_DEVIATIONS or np.inf
 
 
 def patch_terms(spacing: tuple[float, ...]) -> np.ndarray:

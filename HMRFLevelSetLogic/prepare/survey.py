@@ -69,9 +69,8 @@ def _evenly(scan: Scan, runner: Runner, most: int) -> tuple[Region, Patches]:
         box, usable = _usable_box(scan, runner)
     landmark = find_landmark(scan, box, runner)
     cells = most * min(math.prod(extent(box)) / usable, _SPARSEST)
-    patches = even_patches(
-        scan, box, Nodes.spread(box, scan.spacing, cells, landmark.ranks.ravel().tolist()), landmark, runner
-    )
+    nodes = Nodes.spread(box, scan.spacing, cells, landmark.ranks.ravel().tolist())
+    patches = even_patches(scan, box, nodes, landmark, runner)
     if not patches or patches.even < min(usable, _FEWEST_POINTS, most // _SPARSEST):  # a thin mask in a large box
         patches = even_patches(scan, box, Nodes.spread(box, scan.spacing, _MOST_CELLS), landmark, runner)
     if not patches:

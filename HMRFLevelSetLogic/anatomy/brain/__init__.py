@@ -58,9 +58,10 @@ def _without_atlas(subject: Subject, settings: Settings, first: Channel | None) 
     """`first` has the best fit that there was, if any. Without the user's mask, its outline is all there is."""
     scan, mask = subject.channels[0], None
     if subject.mask is None and first is not None:
-        mask = (
-            first.intensities.present(np.asarray(scan[EVERYWHERE])) if is_stripped(first) else brain_mask(first, False)
-        )
+        if is_stripped(first):
+            mask = first.intensities.present(np.asarray(scan[EVERYWHERE]))
+        else:
+            mask = brain_mask(first, False)
         mask = mask if mask.any() else None
     assumed = {"brain-t1": "t1", "brain-t2": "t2"}.get(settings.anatomy)
     assumed = assumed or doubts.apparent_weighting(_values_in(scan, subject.mask if mask is None else mask)) or "t1"

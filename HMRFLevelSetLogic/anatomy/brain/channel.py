@@ -108,6 +108,5 @@ class Channel:
     @cached_property
     def _mean_gain(self) -> float:
         gain = self.shading.gain(self.fit.image.axes).ravel()[self.fit.used]
-        return float(
-            np.average(gain, weights=self.fit.shares[:, Tissue.CORTEX] + self.fit.shares[:, Tissue.WHITE] + 1e-9)
-        )
+        matter = self.fit.shares[:, Tissue.CORTEX] + self.fit.shares[:, Tissue.WHITE]
+        return float(np.average(gain, weights=matter + 1e-9))
