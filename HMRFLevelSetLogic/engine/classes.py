@@ -69,7 +69,7 @@ def choose_classes(
             "the setting classes": settings.classes,
             "the means": settings.means and len(settings.means),
             "the seeds": len(seeds),
-            "the priors": 0 if guidance.components else len(scan.priors),
+            "the priors": len(scan.priors) * all(each.prior is None for each in guidance.components),
             f"the anatomy {settings.anatomy}": named,
         }
     )

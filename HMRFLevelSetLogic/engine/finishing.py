@@ -13,10 +13,10 @@ from ..hmrf.labelling import block_posteriors
 from ..levelset.advance import State
 from ..levelset.rounds import settle
 from ..model.problem import BlockData, Problem
-from ..prepare.scan import Scan, marked
+from ..prepare.scan import Scan
 from ..result import Maps
 from ..voxels.blocks import HALO, Block, extent, split, whole, widened
-from ..voxels.grid import Region, Voxels
+from ..voxels.grid import Region, Voxels, marked
 from .boundaries import boundary_maps
 from .layers import paint
 from .tally import Portion, portions

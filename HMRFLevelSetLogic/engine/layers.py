@@ -14,10 +14,10 @@ from ..levelset.rounds import settle
 from ..model.mixture import Mixture
 from ..model.problem import Problem
 from ..model.update import Model
-from ..prepare.scan import Scan, marked
+from ..prepare.scan import Scan
 from ..result import Maps
 from ..voxels.blocks import HALO, Block, Runner, extent, split, whole, widened
-from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.grid import Grid, Region, Voxels, marked
 from .boundaries import boundary_maps
 from .weights import chosen_method, make_recipe
 

@@ -48,8 +48,7 @@ class Fitter:
         fields = [Field.flat(sample.nodes, gain, lift)]
         if may_have_air and (bias == "additive" or np.any(np.abs(darkest - zero) > _OFF_ZERO)):
             fields.append(Field.flat(sample.nodes, 1, -darkest))
-        # Where the classes are known, EM finds the rest from a slope and a bowl.
-        field = sharpest(fields, *self._plateaus, min(degree, 2) if self.em.rule.exhaustive else degree)
+        field = sharpest(fields, *self._plateaus, degree)
         field = field.levelled(field.values, sample)[0]
         return replace(field, anchor=field.trend)
 

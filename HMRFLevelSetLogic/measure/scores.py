@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.grid import Grid
+from ..voxels.grid import Grid, marked
 from ..voxels.slabs import slabs
 from .faces import Faces
 
@@ -49,7 +49,7 @@ def evaluate(
         raise InputError(f"labels must have 2 or 3 dimensions, not the shape {truth.shape}")
     steps = _steps(spacing, truth.ndim)
     shape = (1, *truth.shape)[-3:]
-    judged = np.ones(shape, bool) if mask is None else mask.reshape(shape) != 0
+    judged = np.ones(shape, bool) if mask is None else marked(mask.reshape(shape))
     if not (total := int(np.count_nonzero(judged))):
         raise InputError("the mask is empty")
 

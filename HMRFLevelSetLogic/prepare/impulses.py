@@ -11,7 +11,8 @@ from ..voxels.grid import Region, Voxels
 from .patches import Patches, patch_offsets
 
 _WIDTHS = 2  # an impulse lies further from its neighbours than this many times their own range
-_TYPICAL_WIDTHS = 3  # and than this many typical ranges, which is four deviations of Gaussian noise
+# And than this many typical ranges, by the number of axes, which is four deviations of Gaussian noise.
+_TYPICAL_WIDTHS = {2: 8, 3: 3}
 _LEAST_SHARE = 0.0001  # of the voxels. Fewer are more likely pores or beads, and do no harm
 _TRACE = 0.02  # a real point raises its face neighbours by more than this share of its height
 
@@ -50,7 +51,7 @@ def despiked(scan: Voxels, patches: Patches, channel: int) -> Voxels:
     if steps.max() < 2 or not voxels.size:
         return scan
     centres, (low, high) = voxels[len(voxels) // 2], _inner_range(list(voxels[steps == 1]))
-    least = _TYPICAL_WIDTHS * float(np.median(high.astype(float) - low))
+    least = _TYPICAL_WIDTHS[steps.max()] * float(np.median(high.astype(float) - low))
     spikes = voxels[:, (chosen := _excess(centres, low, high) > least)].astype(float)
     if weights[chosen].sum() <= _LEAST_SHARE * weights.sum() or spikes.shape[1] < len(voxels):
         return scan

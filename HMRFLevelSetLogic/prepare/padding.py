@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..voxels.blocks import Block, scattered, whole, widened
-from ..voxels.grid import Region, Voxels
+from ..voxels.grid import Region, Voxels, marked
 from ..voxels.lattice import spread
 from .patches import Patches
-from .scan import marked
 
 _BELOW_ANY_AIR = -1030  # Hounsfield units
 _LEAST_SHARE = 0.001  # of the scan; a value that is rarer moves no class

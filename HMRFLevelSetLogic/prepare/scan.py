@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.grid import Grid, Region, Voxels, marked
 
 MAX_CHANNELS = 8
 _FURTHEST = 1000  # working ranges from zero. Float32 still resolves the bulk beside such a value
@@ -60,11 +60,6 @@ class Scan:
     def read(self, region: Region) -> tuple[np.ndarray, np.ndarray]:
         channels, usable = self.read_raw(region)
         return self.normalised(channels), usable
-
-
-def marked(values: np.ndarray) -> np.ndarray:
-    """Where a mask is set. NaN is not."""
-    return np.abs(values) > 0 if values.dtype.kind == "f" else values != 0
 
 
 def checked_scan(

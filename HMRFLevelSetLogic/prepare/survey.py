@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..voxels.blocks import Runner, extent, split, whole
-from ..voxels.grid import Region
+from ..voxels.grid import Region, marked
 from .edges import Edges, find_edges
 from .impulses import despiked
 from .landmark import find_landmark
@@ -18,7 +18,7 @@ from .noise import rough_noise
 from .padding import find_padding
 from .patches import Patches, even_patches, with_tails
 from .sample import Sample
-from .scan import Scan, marked
+from .scan import Scan
 
 Range = tuple[float, float]
 _OUTLYING = 0.02  # the share at each end of the intensities that may lie anywhere

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..errors import InputError
-from ..prepare.scan import checked_scan, marked
+from ..prepare.scan import checked_scan
 from ..voxels.blocks import running
-from ..voxels.grid import Grid, Region
+from ..voxels.grid import Grid, Region, marked
 from ..voxels.lattice import Lattice
 from .edges import find_edges
 from .front import moved

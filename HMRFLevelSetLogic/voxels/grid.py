@@ -57,3 +57,8 @@ class Grid:
     @property
     def voxel_volume(self) -> float:
         return float(np.prod(self.spacing) * abs(np.linalg.det(np.reshape(self.direction, (3, 3)))))
+
+
+def marked(values: np.ndarray) -> np.ndarray:
+    """Where a mask is set. NaN is not."""
+    return np.abs(values) > 0 if values.dtype.kind == "f" else values != 0

@@ -6,7 +6,7 @@ import pytest
 from heads import AIR, BONE, DEEP_GREY, FACE, LABELS, LESIONS, SCALP, SPACING, STEP, WHITE, head_tissues, mri
 from scipy import ndimage
 
-from HMRFLevelSetLogic import Settings, phantoms, segment
+from HMRFLevelSetLogic import InputError, Settings, phantoms, segment
 from HMRFLevelSetLogic.anatomy.brain.finding import find_brain, looks_like_brain
 from HMRFLevelSetLogic.anatomy.brain.mask import brain_mask, is_stripped
 
@@ -212,3 +212,14 @@ def test_what_is_no_brain_does_not_fit(shape, spacing):
         channel, fits = find_brain(scan, spacing, None)
         assert not fits
         assert channel is None or brain_mask(channel, is_stripped(channel)).shape == shape
+
+
+def test_priors_are_one_for_each_tissue():
+    with pytest.raises(InputError, match="priors"):
+        run(mri(TISSUES), mask=INSIDE, priors=[np.float32(label == TRUTH) for label in (2, 3)])
+
+
+def test_a_tissue_that_is_painted_with_the_lesions_label_is_no_lesion():
+    seeds = np.zeros_like(TRUTH)
+    seeds[48] = sum((label + 1) * ndimage.binary_erosion(TRUTH[48] == label) for label in (1, 2, 3))
+    assert "lesion_count" not in run(mri(TISSUES), seeds=seeds).figures

@@ -98,3 +98,8 @@ def test_a_sample_of_the_far_faces_stands_for_them_all(monkeypatch):
     assert sampled[:5] == exact[:5]
     assert sampled[5] != exact[5]
     assert sampled[5:7] == pytest.approx(exact[5:7], rel=0.005)
+
+
+def test_nan_in_a_mask_is_outside():
+    mask = np.repeat([1, np.nan], 8).reshape(4, 4)
+    assert evaluate(np.uint8(mask == 1), np.ones((4, 4), np.uint8), mask=mask)[0].dice == 1

@@ -269,3 +269,7 @@ def test_fine_texture_in_most_of_a_class_is_not_noise():
 def test_a_noiseless_first_channel_does_not_drown_the_second():
     sample = surveyed(np.float32(PART.truth), channels=[part(noise=0.005).scan]).sample
     assert np.ptp(sample.centre[1]) > 0.5 * np.ptp(sample.centre[0])
+
+
+def test_gaussian_noise_in_a_picture_is_not_impulses():
+    assert isinstance(surveyed(np.random.default_rng(0).normal(100, 10, (1, 256, 256))).scan.channels[0], np.ndarray)

@@ -14,7 +14,7 @@ from ..record import Anatomy, Guidance, Subject
 from . import doubts
 from .channel import Channel
 from .finding import find_brain
-from .lesions import LESION, lesion_figures, lesion_layer
+from .lesions import LESION, LESION_IDENTITY, lesion_figures, lesion_layer
 from .mask import brain_mask, is_stripped
 from .tissues import by_atlas, by_brightness, by_intensities_alone
 
@@ -22,11 +22,6 @@ _TISSUES = (
     Identity("CSF", (0.33, 0.74, 1.0), terminology(STRUCTURE, "SCT^65216001^Cerebrospinal Fluid", BOTH_SIDES)),
     Identity("grey matter", (0.78, 0.55, 0.45), terminology(STRUCTURE, "SCT^389081007^Gray Matter")),
     Identity("white matter", (0.98, 0.98, 0.82), terminology(STRUCTURE, "SCT^389080008^White Matter")),
-)
-_LESION = Identity(
-    "lesion",
-    (0.9, 0.15, 0.55),
-    terminology("SCT^49755003^Morphologically Altered Structure", "SCT^52988006^Lesion"),
 )
 
 
@@ -50,7 +45,9 @@ def _guide(subject: Subject, settings: Settings) -> Guidance:
     ]
     if flairs and settings.anatomy == "brain" and not subject.steered:
         flags = (*guidance.flags, *doubts.about_flair(*flairs[0]))
-        guidance = replace(guidance, layers=(lesion_layer(flairs[0][0]),), identities={LESION: _LESION}, flags=flags)
+        guidance = replace(
+            guidance, layers=(lesion_layer(flairs[0][0]),), identities={LESION: LESION_IDENTITY}, flags=flags
+        )
     return guidance
 
 

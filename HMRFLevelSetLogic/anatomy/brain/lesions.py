@@ -8,11 +8,17 @@ from scipy import ndimage
 from ...result import Result
 from ...voxels.grid import EVERYWHERE
 from ..atlas.maps import F, Tissue
+from ..identity import Identity, terminology
 from ..record import Layer
 from ..sampling import Interpolated, Sampled, region_of, smoothed, steps_of
 from .channel import Channel, surest
 
 LESION = 4
+LESION_IDENTITY = Identity(
+    "lesion",
+    (0.9, 0.15, 0.55),
+    terminology("SCT^49755003^Morphologically Altered Structure", "SCT^52988006^Lesion"),
+)
 # In deviations of the cortex above its level: in sure white matter, and where the atlas expects none.
 _EDGE, _CORE = (1.5, 3.5), (3.0, 7.0)
 _LEAST_WHITE = 0.1
@@ -63,11 +69,9 @@ def _healthy_cortex(flair: Channel) -> tuple[Sampled, float]:
 
 def lesion_figures(result: Result) -> dict[str, float]:
     """Voxels that share a face, an edge or a corner are one lesion."""
-    if not (
-        lesion := next(
-            (each for each in result.classes if each.label == LESION and result.settings.anatomy == "brain"), None
-        )
-    ):
+    # By its code: a user's seeds may give that label to a tissue.
+    lesion = next((each for each in result.classes if each.terminology == LESION_IDENTITY.terminology), None)
+    if lesion is None:
         return {}
     count = ndimage.label(result.labels_in(EVERYWHERE) == LESION, _TOUCHING)[1]
     return {"lesion_count": count, "lesion_volume_ml": lesion.voxels * result.grid.voxel_volume / 1000}
