@@ -11,8 +11,8 @@ from ..voxels.grid import Region, Voxels
 from .patches import Patches, patch_offsets
 
 _WIDTHS = 2  # an impulse lies further from its neighbours than this many times their own range
-# And than this many typical ranges, by the number of axes, which is four deviations of Gaussian noise.
-_TYPICAL_WIDTHS = {2: 8, 3: 3}
+# And than this many typical ranges, by the number of axes, which Gaussian noise all but never reaches.
+_TYPICAL_WIDTHS = {2: 11, 3: 3}
 _LEAST_SHARE = 0.0001  # of the voxels. Fewer are more likely pores or beads, and do no harm
 _TRACE = 0.02  # a real point raises its face neighbours by more than this share of its height
 
