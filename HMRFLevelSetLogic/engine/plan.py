@@ -60,7 +60,10 @@ def make_plan(
     scan, sample = found.scan, found.sample
     bias, rule = _bias(found, settings, method, guidance), _update_rule(found, settings, method, guidance)
     fitter = Fitter(found, _em(settings, rule, lambda energy: runner.progress()))
-    first = fitter.first_field(bias, fitter.em.rule.degree, may_have_air=not named and not rule.clustering)
+    # Where the anatomy gives the classes' levels, EM finds the field better than a search that knows no classes.
+    first = fitter.first_field(
+        bias, 0 if guidance.components else fitter.em.rule.degree, may_have_air=not named and not rule.clustering
+    )
 
     # The classes, and stage one
     runner.progress(0.05, "Fitting the classes")

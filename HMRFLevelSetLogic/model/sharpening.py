@@ -17,6 +17,7 @@ _DEGREES = (2, 4)
 _POINTS = 8000
 _KERNELS = np.geomspace(0.15, 0.04, 8)  # of the contrast, one for each step
 _JUDGING_KERNELS = np.array([0.025, 0.006])  # the second sees materials that lie close together
+_KERNEL_IN_NOISE = 0.3
 _TILES_ALIKE, _MOST_INDEPENDENT = 6, 100  # how many plateaus count as independent, against a unit prior on each term
 _CHANCE, _CLEARLY = 0.03, 0.1  # changes in the log of the peaks' width: what sampling gives, and what it does not
 _SLIGHT = 0.03  # of the contrast: a change of the field that moves no boundary
@@ -39,7 +40,7 @@ def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast:
         raw = sample.level[:, points]
         shows = field.shows_in(field.response(raw.T).T, contrast)
         values = np.where(shows, field.corrected(raw, sample.cells[points]), raw)[0]
-        return _width(values, shares / shares.sum(), contrast, sample.chances[points])
+        return _width(values, shares / shares.sum(), _judging(sample, contrast) * contrast, sample.chances[points])
 
     return min(fitted, key=width)
 
@@ -51,7 +52,8 @@ def absorbs(field: Field, sample: Sample, weights: np.ndarray, contrast: float) 
     points, shares, logs, unit = seen
     new, old = (logs - sample.off_grid(each)[0, points] for each in (field.trend, field.anchor))
     moved = np.sqrt(np.cov(new - old, aweights=shares, bias=True))
-    sharper = _width(old, shares, unit, sample.chances[points]) - _width(new, shares, unit, sample.chances[points])
+    kernels, chances = _judging(sample, contrast) * unit, sample.chances[points]
+    sharper = _width(old, shares, kernels, chances) - _width(new, shares, kernels, chances)
     return bool(moved > _SLIGHT * unit and sharper < _CLEARLY)
 
 
@@ -78,7 +80,7 @@ def _trend(
     tiles = basis.tile_of[sample.cells[points]]
     design, kernels = basis.at(sample.cells[points]), _KERNELS * unit
     design -= (centre := shares @ design)
-    pairs = _neighbours(sample, points)
+    pairs, judging = _neighbours(sample, points), _judging(sample, contrast) * unit
     independent = min(1 / np.square(np.bincount(tiles, shares)).sum() / _TILES_ALIKE, _MOST_INDEPENDENT)
     normal, prior = design.T * shares @ design, np.eye(design.shape[1]) / independent
 
@@ -91,7 +93,7 @@ def _trend(
         return terms
 
     def score(terms: np.ndarray) -> float:
-        return _width(logs - design @ terms, shares, unit, sample.chances[points]) + terms @ prior @ terms / 2
+        return _width(logs - design @ terms, shares, judging, sample.chances[points]) + terms @ prior @ terms / 2
 
     terms = flat = np.zeros(len(prior))
     for degree in np.unique(np.minimum(_DEGREES, basis.degrees.max(initial=0))):  # a higher one must earn its place
@@ -101,7 +103,7 @@ def _trend(
         sloped = sharpened(sloped, kernels[len(kernels) // 2 :], free)
         # On to the optimum under the kernel that judges, which depends less on chance than the ways there.
         start = min(sharpened(flat, kernels, free), sloped, key=score)
-        rival = sharpened(start, np.full(_LAST_STEPS, _JUDGING_KERNELS[0] * unit), free)
+        rival = sharpened(start, np.full(_LAST_STEPS, judging[0]), free)
         terms = rival if score(rival) < score(terms) - (_CLEARLY if terms.any() else _CHANCE) else terms
     return basis.on_nodes(terms, tiles) - np.float32(centre @ terms)
 
@@ -115,10 +117,16 @@ def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray
     return -slope / density / (kernel / 4)
 
 
-def _width(values: np.ndarray, shares: np.ndarray, contrast: float, chances: np.ndarray) -> float:
+def _judging(sample: Sample, contrast: float) -> np.ndarray:
+    """The kernels' widths over the contrast. One that is far narrower than the noise sees only the sample's chance."""
+    noise = (sample.usual_structure / 3 ** sample.gradient.shape[1]) ** 0.5  # of a patch's mean
+    return np.maximum(_JUDGING_KERNELS, _KERNEL_IN_NOISE * noise / contrast)
+
+
+def _width(values: np.ndarray, shares: np.ndarray, kernels: np.ndarray, chances: np.ndarray) -> float:
     """The log of the peaks' width, from Fisher's information. Unlike the entropy, it gains nothing by merging two."""
     jitter = special.ndtri((chances * _POINTS**2 % 1).clip(1e-6, 1))  # a peak of one value has no slope to measure
-    scores = (_scores(values + kernel * jitter, shares, kernel) for kernel in _JUDGING_KERNELS * contrast)
+    scores = (_scores(values + kernel * jitter, shares, kernel) for kernel in kernels)
     return -0.5 * float(np.mean([np.log(shares @ each**2 + 1e-30) for each in scores]))
 
 

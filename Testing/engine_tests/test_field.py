@@ -9,6 +9,7 @@ from HMRFLevelSetLogic.model.field import Field
 from HMRFLevelSetLogic.model.flats import plateaus
 from HMRFLevelSetLogic.model.shading import Basis, ridge
 from HMRFLevelSetLogic.model.sharpening import absorbs
+from HMRFLevelSetLogic.phantoms import shapes
 from HMRFLevelSetLogic.prepare.nodes import Nodes
 from HMRFLevelSetLogic.voxels.blocks import whole
 
@@ -132,3 +133,8 @@ def test_three_faint_tissues_come_apart_under_a_fivefold_ramp():
     truth = 1 + np.digitize(gyroid(40), (-0.5, 0.5))
     scan = ndimage.gaussian_filter(70 + 30.0 * truth, 0.6) * 5.0**-X + noise(0.5)
     assert worst_dice(stage_one(scan).labels, truth) > 0.98
+
+
+def test_shading_is_found_under_noise_as_strong_as_the_contrast():
+    picture = shapes(0.1, shading=0.8)
+    assert np.mean(stage_one(np.clip(picture.scan, 0, 1), classes=2).labels == picture.truth) > 0.975

@@ -35,4 +35,6 @@ def test_a_wheel_built_from_a_git_url_holds_the_package_and_runs(tmp_path):
     words = [script, "segment", "scan.nrrd", "-o", "out", "--classes", "2", "--save", "all"]
     subprocess.run(words, cwd=tmp_path, env=environment, check=True)
     assert "report.html" in record_in(tmp_path / "out")["files"]
-    assert list((site / PACKAGE / "__pycache__").glob("pipeline.*")), "the checkout ran, not the installed copy"
+    assert list((site / PACKAGE / "engine" / "__pycache__").glob("pipeline.*")), (
+        "the checkout ran, not the installed copy"
+    )

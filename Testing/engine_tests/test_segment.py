@@ -41,7 +41,8 @@ def test_noise_and_blur_are_measured():
     part = scanned((48,) * 3, [ball((23.2, 24.1, 22.7), 15)], (20, 200), blur=1.2)
     result = segment(part.scan + np.random.default_rng(0).normal(0, 8, part.scan.shape), settings=PART)
     assert result.noise == pytest.approx(8, rel=0.05)
-    assert result.blur == pytest.approx([np.sqrt(1.2**2 + 1 / 12)] * 3, rel=0.12)
+    assert np.mean(result.blur) == pytest.approx(np.sqrt(1.2**2 + 1 / 12), rel=0.06)
+    assert np.ptp(result.blur) < 0.3  # a small scan has few places to measure, and some lack an edge across an axis
 
 
 def test_stage_two_improves_on_stage_one():
