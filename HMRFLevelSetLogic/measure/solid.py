@@ -49,8 +49,9 @@ class Solid(NamedTuple):
 
 def crossing(here: np.ndarray, there: np.ndarray) -> np.ndarray:
     """How far the boundary lies from one voxel towards the next, from their depths. If unknown, it is their face."""
-    known = (here > 0) & (there > 0)
-    return np.divide(here, np.add(here, there, dtype=float), out=np.full(len(here), 0.5), where=known)
+    unknown = (here == 0) | (there == 0)
+    here, there = (np.where(unknown, 1, each).astype(np.float32) for each in (here, there))
+    return here / (here + there)
 
 
 def bounds(inside: np.ndarray) -> Region:

@@ -15,7 +15,7 @@ from itertools import product
 
 import numpy as np
 
-from ..voxels.blocks import Block, whole, widened
+from ..voxels.blocks import Block, extent, whole, widened
 from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import Computed
 from .balls import Balls, evened, painted, ridge_balls, thinned
@@ -26,7 +26,7 @@ _SHELL = 3.0  # it swells the smallest pore to three voxels of the next grid
 _LARGEST = 6.5  # radius on one grid; without the shell it is still near two voxels of the next
 _OVERLAP = 0.5  # of the radii of two grids, so that no ball falls between them
 _LONGEST_STEP = 24  # thicker slices than this would only widen the margins
-_SLACK, _RELATIVE_SLACK = 0.3, 0.01  # added to a ball's reach, to cover the grooves that thinning leaves
+_SLACK, _RELATIVE_SLACK = 0.25, 0.01  # added to a ball's reach, to cover the grooves that thinning leaves
 _DEPTH_STEPS = 256
 # Diameters are stored as 16-bit floats, whose bits are in the order of their values.
 _DIAMETERS = np.arange(np.float16(np.inf).view(np.uint16), dtype=np.uint16).view(np.float16).astype(np.float32)
@@ -90,14 +90,13 @@ def _balls(solid: Solid, allocate: Allocate, workers: Workers) -> Iterator[Balls
         strides = np.where(spacing < math.sqrt(2), 2, 1)  # thick slices wait until the other axes have caught up
         coarse = Grid(tuple((-(-shape // strides)).tolist()), tuple((spacing * strides / 2).tolist()))
         peeled, deeper = allocate(coarse.shape, np.int16), False
-        for balls, region, depths in workers.map(
-            partial(_search, solid, strides, scale > 1), sweep(whole(solid.grid.shape))
-        ):
+        search = partial(_search, solid, strides, scale > 1)
+        for balls, region, depths in filter(None, workers.map(search, sweep(whole(solid.grid.shape)))):
             peeled[region] = depths
             deeper |= bool((depths > _DEPTH_STEPS * (_LARGEST - _SHELL) / 2).any())
-            if len((balls := balls.only(balls.radii > least)).radii):
-                balls = evened(balls)
-                yield thinned(Balls(scale * balls.centres, scale * balls.radii + shells))
+            if len((balls := balls.only(np.flatnonzero(balls.radii > least))).radii):
+                balls = evened(balls, thinned(balls, scale, shells))
+                yield Balls(scale * balls.centres, scale * balls.radii + shells)
         least = (_LARGEST - _OVERLAP - _SHELL) / 2
         scale, shells = 2 * scale, shells + scale * _SHELL
         solid = Solid(coarse, partial(_signed, peeled))
@@ -108,8 +107,8 @@ def _signed(depths: Voxels, region: Region) -> tuple[np.ndarray, np.ndarray]:
     return values > 0, np.maximum(np.abs(values), 1)
 
 
-def _search(solid: Solid, strides: np.ndarray, peeled: bool, core: Region) -> tuple[Balls, Region, np.ndarray]:
-    """A block's balls, its region on the next grid, and there the signed depth of the solid less its shell."""
+def _search(solid: Solid, strides: np.ndarray, peeled: bool, core: Region) -> tuple[Balls, Region, np.ndarray] | None:
+    """A block's balls, and the signed depth of the solid less its shell, with the region of that on the next grid."""
     shape, spacing = solid.grid.shape, solid.grid.spacing
     # A ridge needs its neighbours' distances too.
     limit = _LARGEST + min(max(1, *spacing), _LONGEST_STEP)
@@ -118,18 +117,26 @@ def _search(solid: Solid, strides: np.ndarray, peeled: bool, core: Region) -> tu
         for part, n, margin in zip(core, shape, (math.ceil(limit / side) + 1 for side in spacing), strict=True)
     )
     inside, depth = solid.read(outer)
-    distance = np.full(inside.shape, limit if inside.all() else -limit, np.float32)
-    if inside.any() and not inside.all():
-        box = widened(bounds(inside), 1, whole(inside.shape))
-        distance[box] = boundary_distance(inside[box].copy(), depth[box].copy(), spacing, limit)
+    if not inside.any():
+        return None
+    # Beyond one voxel from the solid, nothing is asked on this grid or the next.
+    held = tuple(
+        slice(part.start + to.start, part.stop + to.start) for part, to in zip(bounds(inside), outer, strict=True)
+    )
+    core = widened(held, 1, core)
+    if min(extent(core)) < 1:
+        return None
+    box = widened(held, 2, outer)
+    inside, depth = (each[Block(box, outer).inner] for each in (inside, depth))
+    near = Block(widened(core, 1, box), box).inner
+    distance = boundary_distance(inside, depth, spacing, limit, near)
     if peeled:  # the finer grid knew the short distances better
-        known = depth < _DEPTH_STEPS * (_LARGEST + 1 - _SHELL) - 1
-        np.copyto(distance, np.copysign(depth / np.float32(2 * _DEPTH_STEPS), distance), where=known)
+        known = depth[near] < _DEPTH_STEPS * (_LARGEST + 1 - _SHELL) - 1
+        np.copyto(distance, np.copysign(depth[near] / np.float32(2 * _DEPTH_STEPS), distance), where=known)
 
-    near = widened(core, 1, outer)
     # Mirrored at the volume's faces, a distance that rises towards one has a ridge there.
     margins = [(int(part.start == 0), int(part.stop == n)) for part, n in zip(core, shape, strict=True)]
-    distance = np.pad(distance[Block(near, outer).inner], margins, "reflect")
+    distance = np.pad(distance, margins, "reflect")
     balls = ridge_balls(distance, spacing, _LARGEST)
     balls.centres[:] += [[part.start * side] for part, side in zip(core, spacing, strict=True)]
 
@@ -152,18 +159,17 @@ def _tiles(
     )
     for tile in sweep(box):
         first, end = np.array([(part.start, part.stop) for part in tile]).T[..., None]
-        if (reach := ((high >= first) & (low < end)).all(axis=0)).any():
+        if len(reach := np.flatnonzero(((high >= first) & (low < end)).all(axis=0))):
             yield balls.only(reach), diameters[reach], spacing, tile
 
 
 def _filled(diameters: np.ndarray, inside: np.ndarray, speck: np.uint16) -> np.ndarray:
     """A voxel that no ball reached, as in a blunt corner, takes the thickness of its neighbours, or else `speck`."""
-    if not (missed := inside & (diameters == 0)).any():
-        return diameters
-    padded, waiting = np.pad(diameters, 1), np.flatnonzero(np.pad(missed, 1))
-    strides = np.array([[padded[0].size], [padded.shape[2]], [1]])
-    while (found := padded.take(waiting + np.vstack([strides, -strides])).max(axis=0)).any():
-        padded.put(waiting, found)
-        waiting = waiting[found == 0]
-    padded.put(waiting, speck)
-    return padded[1:-1, 1:-1, 1:-1]
+    waiting, steps = np.flatnonzero(inside & (diameters == 0)), np.c_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+    places = np.array(np.unravel_index(waiting, inside.shape))[:, None] + steps[..., None]
+    neighbours = np.ravel_multi_index(tuple(places), inside.shape, mode="clip")
+    while (found := diameters.take(neighbours).max(axis=0)).any():
+        diameters.put(waiting, found)
+        waiting, neighbours = waiting[found == 0], neighbours[:, found == 0]
+    diameters.put(waiting, speck)
+    return diameters

@@ -37,8 +37,8 @@ def test_distances_are_those_to_the_surfaces_vertices():
     vertices = surface(result, 2).vertices[:, ::-1]
     vertices = vertices[((vertices >= 0) & (vertices <= np.subtract(inside.shape, 1))).all(axis=1)]
     true = cdist(np.argwhere(np.ones_like(inside)) * spacing, vertices * spacing).min(axis=1).reshape(inside.shape)
-    found = boundary_distance(inside, result._maps.depth, spacing, 4)
-    assert np.abs(found - np.where(inside, 1, -1) * np.minimum(true, 4)).max() < 0.03
+    found = boundary_distance(inside, result._maps.depth, spacing, 4, wanted := np.s_[0:7, 2:12, 1:9])
+    assert np.abs(found - (np.where(inside, 1, -1) * np.minimum(true, 4))[wanted]).max() < 0.03
 
 
 def test_painting_matches_brute_force():
@@ -66,6 +66,12 @@ def test_thickness_is_true_below_the_voxel(figure, true, error):
     values = Morphometry(result).thickness(2).map[:, :, :]
     assert np.array_equal(values > 0, result.labels == 2)
     assert 2 * np.median(values[values > 0]) == pytest.approx(true, abs=error)
+
+
+def test_thickness_falls_towards_the_edges_of_a_bar():
+    """Outside the inscribed circle, the mean ball is two thirds as large."""
+    found = Morphometry(result_of(box((0, 11.6, 12.1), (200, 14, 14)), (6, 24, 24))).thickness(2)
+    assert found.mean_mm == pytest.approx(14 * (1 - (1 - np.pi / 4) / 3), rel=0.02)
 
 
 def test_thickness_follows_its_definition_on_a_foam():
