@@ -72,7 +72,8 @@ class FileVoxels:
         with open(self.path, mode + "b") as file:
             for start in range(0, len(planes), count):
                 some = planes[start : start + count]
-                first, shape = min(some), (max(some) - min(some) + 1, *self.shape[1:])
+                first, last = sorted((some[0], some[-1]))
+                shape = (last - first + 1, *self.shape[1:])
                 window = np.memmap(file, self.stored_type, mode, self.offset + first * plane_bytes, shape)
                 yield slice(start, start + count), window[:: planes.step]
 

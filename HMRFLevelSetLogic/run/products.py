@@ -141,7 +141,9 @@ class Products:
             return None
         from ..measure.pores import find_pores
 
-        return find_pores(self.result, self.pore_class, least_diameter=self.least_pore, threads=self.threads)
+        return find_pores(
+            self.result, self.pore_class, least_diameter=self.least_pore, allocate=self.allocate, threads=self.threads
+        )
 
     @cached_property
     def _morphometry(self) -> Morphometry:

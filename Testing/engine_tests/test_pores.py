@@ -4,6 +4,7 @@ from exact_results import TURNED, alone, distances, exact_result, most_voxels, o
 from scipy import ndimage
 
 from HMRFLevelSetLogic import InputError, find_pores
+from HMRFLevelSetLogic.files.raw import FileVoxels
 from HMRFLevelSetLogic.phantoms import ball, box, rod, without
 
 SHAPE = (36, 38, 40)
@@ -43,14 +44,23 @@ def test_a_hole_in_a_picture_is_a_pore_with_the_diameter_of_its_disc():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_blocks_give_the_same_table_as_the_whole_and_as_brute_force(seed, monkeypatch):
+def test_blocks_give_the_same_table_as_the_whole_and_as_brute_force(seed, monkeypatch, tmp_path):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=SHAPE), 0.8)
     part = noise / noise.std() - 1.5
     result = exact_result(part)
     whole = find_pores(result)
     use_small_blocks(monkeypatch, 2000)
-    streamed = on_disk(result)
-    joined = find_pores(streamed)
+    monkeypatch.setattr("HMRFLevelSetLogic.measure.voids._PARTS_AT_ONCE", 10)
+    for name in ("_ROWS_AT_ONCE", "_NUMBERS_AT_ONCE"):
+        monkeypatch.setattr(f"HMRFLevelSetLogic.measure.pores.{name}", 7)
+    streamed, files = on_disk(result), []
+
+    def in_a_file(shape, dtype):
+        files.append(FileVoxels.create(tmp_path / str(len(files)), shape, dtype))
+        return files[-1]
+
+    joined = find_pores(streamed, allocate=in_a_file)
+    assert max(each.shape[0] for each in files) < whole.count
     assert np.allclose(joined.pores, whole.pores, rtol=1e-9)
     assert joined.total_percent == pytest.approx(whole.total_percent)
     assert joined.percent == pytest.approx(whole.percent)
@@ -61,7 +71,8 @@ def test_blocks_give_the_same_table_as_the_whole_and_as_brute_force(seed, monkey
     sizes = np.bincount(ndimage.label(closed, corners)[0].ravel())[1:]
     assert len(sizes) > 20
     assert sorted(pore.voxels for pore in whole.pores) == sorted(sizes)
-    labels = joined.label_map()
+    labels = joined.label_map(in_a_file)[:]
+    assert np.array_equal(labels, whole.label_map())
     assert np.array_equal(labels > 0, closed)
     assert np.bincount(labels.ravel())[1:].tolist() == [pore.voxels for pore in whole.pores]
     assert all(0.2 < pore.sphericity <= 1 for pore in whole.pores)
