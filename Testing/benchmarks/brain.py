@@ -1,6 +1,6 @@
 """How well and how quickly the preset brain does on whole heads and on lesions. Needs --data.
 
-Times are seconds of one core. A pass is one Gaussian filter of the same scan.
+Times are seconds of one core, and Gaussian filters of the same scan.
 """
 
 import time
@@ -39,5 +39,6 @@ if __name__ == "__main__":
     options = parser(__doc__)
     folder = options.parse_args().data or options.error("--data is required")
     print_table(
-        ("Scan and reference", "Dice", "Seconds", "Passes", "In the atlas"), (row(*each) for each in cases(folder))
+        ("Scan and reference", "Dice", "Seconds", "Gaussian filters", "In the atlas"),
+        (row(*each) for each in cases(folder)),
     )

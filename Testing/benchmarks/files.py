@@ -12,11 +12,12 @@ import imagecodecs
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from common import gaussian_pass, parser, print_table, timed
 from pydicom import uid
 
 from HMRFLevelSetLogic import InputError, Settings, phantoms, preview_png, segment
 from HMRFLevelSetLogic.files.read import load, open_volume
+
+from .common import gaussian_pass, parser, print_table, timed
 
 CODECS = {
     uid.ExplicitVRLittleEndian: None,

@@ -16,6 +16,7 @@ import numpy as np
 from vtkmodules.vtkFiltersCore import vtkDecimatePro
 
 from HMRFLevelSetLogic import (
+    Morphometry,
     Result,
     Settings,
     evaluate,
@@ -27,7 +28,6 @@ from HMRFLevelSetLogic import (
     write_points,
     write_surface,
 )
-from HMRFLevelSetLogic.measure.morphometry import Morphometry
 from HMRFLevelSetLogic.phantoms import Distance, ball, box, intersection, plate, rod, scanned, union, without
 
 from . import cases

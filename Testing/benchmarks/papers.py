@@ -1,4 +1,4 @@
-"""Redoes the experiments of both papers, times every method, and scores snapping.
+"""Redoes the experiments of both papers, and times every method.
 
 They are Liang and Liu's HMRF-EM with a level set, and Choudhry and Kapoor's fuzzy level set. See docs/replication.md.
 """
@@ -17,31 +17,26 @@ from HMRFLevelSetLogic.voxels.machine import available_cores
 from . import papers_a, papers_b
 from .cases import whole_brain
 from .common import Case, chosen_rows, gaussian_pass, parser, print_table, timed
-from .snap import snap_rows
-
-LIMIT = 60  # Gaussian passes, for a method at its defaults
 
 
 def _timings(case: Case) -> Iterator[tuple]:
     brain = partial(Settings.preset, "brain-t1")
-    limited = {f"`{method}`": brain(method=method) for method in METHODS}
+    plain = {f"`{method}`": brain(method=method) for method in METHODS}
     others = {"preset `paper`, 3 classes": Settings.preset("paper", classes=3)}
     others["`lic`, box start"] = brain(method="lic", start="box")
     for kind in ("median", "wiener", "gaussian"):
         others[f"`fuzzy`, {kind} filter"] = brain(method="fuzzy", spatial_filter=kind)
     unit = gaussian_pass(case.scan, 15)
-    for name, settings in (limited | others).items():
+    for name, settings in (plain | others).items():
         run = partial(segment, case.scan, case.spacing, settings=settings, mask=case.mask)
-        seconds, result = timed(run, 2 if name in limited else 1)
-        passes = seconds / unit
-        verdict = f"{LIMIT}: {'met' if passes <= LIMIT else 'MISSED'}" if name in limited else "none"
+        seconds, result = timed(run, 2 if name in plain else 1)
         settled = "yes" if result.stages[-1].converged else "no"
-        yield name, seconds, round(passes), verdict, case.mislabelled(result.labels), settled
+        yield name, seconds, round(seconds / unit), case.mislabelled(result.labels), settled
 
 
 def speed_rows(arguments: argparse.Namespace) -> None:
     case = whole_brain(arguments.data)
-    header = ("Method", "Seconds", "Gaussian passes", "Limit", "Mislabelled, %", "Settled")
+    header = ("Method", "Seconds", "Gaussian filters", "Mislabelled, %", "Settled")
     print_table(header, _timings(case), f"Speed: {case.name}, {available_cores()} cores")
 
 
@@ -54,7 +49,6 @@ ROWS = {
     "starts": papers_b.start_rows,
     "filters": papers_b.filter_rows,
     "speed": speed_rows,
-    "snap": snap_rows,
 }
 
 

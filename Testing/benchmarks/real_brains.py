@@ -84,8 +84,10 @@ class Study:
         threads = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(self._arguments.threads or os.cpu_count())}
         with tempfile.TemporaryDirectory() as folder:
             files = [f"{folder}/{name}.nii" for name in ("scan", "mask")]
-            for values, file in zip((sitk.Clamp(scan, lowerBound=1), mask), files, strict=True):  # N4 takes logarithms
-                sitk.WriteImage(image_like(sitk.GetArrayFromImage(values), scan), file)
+            values, inside = map(sitk.GetArrayFromImage, (scan, mask))
+            # N4 takes logarithms. As in antsAtroposN4.sh, the brightest voxels are clipped, lest vessels take a class.
+            for each, file in zip((values.clip(1, np.quantile(values[inside > 0], 0.99)), inside), files, strict=True):
+                sitk.WriteImage(image_like(each, scan), file)
             words = [peer_python(self._arguments.peer_python), peer_methods.__file__, *files, folder]
             subprocess.run(words, check=True, env=os.environ | threads)
             return sitk.ReadImage(f"{folder}/labels.nii.gz")

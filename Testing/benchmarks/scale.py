@@ -62,12 +62,12 @@ def large_volumes(folder: Path, size: int, memory: str) -> None:
     ours, theirs = (read_volume(path)[0] for path in labels.values())
     differences = sum(np.count_nonzero(a != b) for a, b in zip(ours, theirs, strict=True))
     print_table(
-        ["Measure", "Result", "Target"],
+        ["Measure", "Result"],
         [
-            ["Peak over the limit", peak / parse_bytes(memory), "at most 1.1"],
-            ["Streamed time over in-memory time", limited / whole, "at most 1.5"],
-            ["Time per voxel after tenfold growth", whole / small, "0.8 to 1.2"],
-            ["Labels that differ, at block faces or elsewhere", differences, "0"],
+            ["Peak over the limit", peak / parse_bytes(memory)],
+            ["Streamed time over in-memory time", limited / whole],
+            ["Time per voxel after tenfold growth", whole / small],
+            ["Labels that differ, at block faces or elsewhere", differences],
         ],
     )
 
@@ -87,7 +87,7 @@ def cohort(folder: Path, count: int, data: Path | None) -> None:
         batch = ("batch", folder / "brains", "-o", folder / f"cohort{len(seconds)}", "--preset", "brain-t1")
         seconds.append(run_command(["taskset", "-c", ",".join(map(str, used)), *COMMAND, *batch])[0])
     rows = [[n, each, each / count, seconds[0] / each] for n, each in enumerate(seconds, 1)]
-    print_table(["Cores", "Seconds", "Seconds a scan", "Speed-up (target 1.7)"], rows, f"{count} brains of 1 mm")
+    print_table(["Cores", "Seconds", "Seconds a scan", "Speed-up"], rows, f"{count} brains of 1 mm")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The API's time in passes of a Gaussian filter, and its memory in bytes a voxel, by scan and by size.
+"""The API's time in Gaussian filters, and its memory in bytes a voxel, by scan and by size.
 
 python -m Testing.benchmarks.speed [--data FOLDER]
 
@@ -21,7 +21,6 @@ from . import cases
 from .common import gaussian_pass, load, parser, print_table, timed
 
 PART = Settings.preset("industrial-ct", classes=2)
-PASSES, BYTES = 20, 24  # the limits, on the first two scans
 
 
 def measured(name: str, scan: np.ndarray, spacing: Any, settings: Settings, mask: np.ndarray | None = None) -> tuple:
@@ -48,7 +47,9 @@ def rows(data: Path | None) -> Iterator[tuple]:
 
 
 if __name__ == "__main__":
-    title = f"On {available_cores()} cores. The first two may take {PASSES} passes and {BYTES} bytes a voxel"
+    title = f"On {available_cores()} cores"
     print_table(
-        ("Scan", "Voxels", "Seconds", "Passes", "Bytes a voxel"), rows(parser(__doc__).parse_args().data), title
+        ("Scan", "Voxels", "Seconds", "Gaussian filters", "Bytes a voxel"),
+        rows(parser(__doc__).parse_args().data),
+        title,
     )

@@ -20,8 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
-from HMRFLevelSetLogic import Settings, segment
-from HMRFLevelSetLogic.measure.morphometry import Morphometry
+from HMRFLevelSetLogic import Morphometry, Settings, segment
 from HMRFLevelSetLogic.phantoms import ball, plate, rod, scanned, without
 
 from .common import load, parser, print_table
