@@ -73,7 +73,6 @@ def build_parser() -> argparse.ArgumentParser:
     grow = command("grow", "grow objects from painted strokes", "objects")
     grow.add_argument("input", **scan)
     grow.add_argument("--seeds", type=_path, required=True, metavar="FILE", help="the strokes, a label for each object")
-    _add_object_options(grow)
 
     snap = command("snap", "move a rough region's boundary on to the scan's edges", "objects")
     snap.add_argument("input", **scan)
@@ -82,7 +81,9 @@ def build_parser() -> argparse.ArgumentParser:
     snap.add_argument(
         "--segment", action="append", default=[], metavar="NAME", help="use only this segment or label; repeatable"
     )
-    _add_object_options(snap)
+    for own in (grow, snap):
+        _add_folder_options(own)
+        _add_reading_options(own)
 
     evaluate = command("evaluate", "score labels against a reference")
     evaluate.add_argument("labels", type=_path, metavar="LABELS")
@@ -116,11 +117,6 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--dtype", type=str.lower, choices=RAW_TYPES, metavar="TYPE", help="type of a RAW file: %(choices)s")
     add("--big-endian", action="store_true", help="a RAW file has its high bytes first")
     add("--header-bytes", type=_whole(0), default=0, metavar="N", help="bytes to skip at the start of a RAW file")
-
-
-def _add_object_options(parser: argparse.ArgumentParser) -> None:
-    _add_folder_options(parser)
-    _add_reading_options(parser)
 
 
 def _add_job_options(parser: argparse.ArgumentParser) -> None:

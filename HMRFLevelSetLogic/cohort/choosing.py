@@ -23,8 +23,7 @@ def choose_preset(job: Job, scans: Sequence[Inputs], scratch: Path | None) -> tu
         for index in range(count):
             inputs = scans[(2 * index + 1) * len(scans) // (2 * count)]
             with suppress(Failure), TemporaryDirectory(dir=scratch) as folder:  # its run will say what is wrong
-                preset = worker.call(_suggest, dataclasses.replace(job, inputs=inputs), Path(folder))
-                votes["brain" if preset.startswith("brain") else preset] += 1  # the rest may have another contrast
+                votes[worker.call(_suggest, dataclasses.replace(job, inputs=inputs), Path(folder))] += 1
     for preset, number in votes.items():
         if 2 * number > votes.total():
             return preset, f"it suits {number} of {votes.total()} scans that were looked at"

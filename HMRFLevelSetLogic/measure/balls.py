@@ -1,4 +1,4 @@
-"""The largest balls that fit in a solid, and the voxels that they cover. Lengths are in the finest voxel side."""
+"""The largest balls that fit in a solid. Lengths are in the finest voxel side."""
 
 from __future__ import annotations
 
@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..voxels.blocks import extent
-from ..voxels.grid import Region
-
 _STEEPEST_RIDGE = 0.65  # squared slope of the distance, up to 5/8 in a right-angled edge; blunter ones add little
 _STEEPEST_CREST = 0.55  # the same at the voxel nearest to the middle of a bar; from further off, errors are magnified
 _ASIDE = 0.6  # scales the squared gap between the foot of a wall's normal and the nearest crossing; fitted on shells
@@ -17,7 +14,6 @@ _PRECISION = 0.2  # of a radius
 _EVEN_CELL = 6.0  # about the largest radius
 _THIN_CELL = 1.4  # its side over the root of its octave's least radius
 _RADIUS_STEPS = 256  # in a voxel, where radii are sorted
-_DISCS_AT_ONCE = 1 << 14
 _TINY = np.float32(1e-6)
 
 
@@ -108,52 +104,3 @@ def _cells(centres: np.ndarray, side: float | np.ndarray) -> np.ndarray:
         cells *= int(index.max()) + 1
         cells += index
     return cells
-
-
-def painted(balls: Balls, values: np.ndarray, spacing: Sequence[float], region: Region) -> np.ndarray:
-    """For each voxel of the region, the greatest 16-bit value of the balls that hold its centre.
-
-    A ball is a stack of discs, and a disc a row of runs along x. Any run is two stretches whose length is a power of
-    two, so each is marked twice in a table with a layer for each length, which is then handed down to single voxels.
-    """
-    shape = extent(region)
-    size, sides = shape[0] * shape[1] * shape[2], np.array(spacing, np.float32) / np.float32(spacing[2])
-    centres = (balls.centres / np.c_[list(spacing)] - [[part.start] for part in region]).astype(np.float32)
-    radii = (balls.radii / spacing[2]).astype(np.float32)
-    longest = min(int(2 * radii.max()) + 2, shape[2])
-    table = np.zeros((longest.bit_length() + 1, size), np.uint16)  # the first layer takes the empty runs
-
-    def span(axis: int, middles: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        reach = np.sqrt(np.abs(squares))
-        if axis < 2:
-            reach /= sides[axis]
-        first, end = (np.ceil(each).clip(0, shape[axis]) for each in (middles - reach, middles + reach))
-        return first, end - first
-
-    lowest, heights = (each.astype(np.int32) for each in span(0, centres[0], radii**2))
-    cuts = np.flatnonzero(np.diff(np.cumsum(heights) // _DISCS_AT_ONCE)) + 1
-    for some in np.split(np.arange(len(values)), cuts):
-        counts = heights.take(some)
-        ball = np.repeat(some, counts)
-        z = np.arange(len(ball)) + np.repeat(lowest.take(some) + counts - np.cumsum(counts), counts)
-        z = z.astype(np.float32)
-        squares = radii.take(ball) ** 2 - ((z - centres[0].take(ball)) * sides[0]) ** 2
-        y, widths = span(1, centres[1].take(ball), squares)
-        # With the widest discs last, those that have an nth run are a slice.
-        order = np.argsort(widths.astype(np.min_scalar_type(shape[1])), kind="stable")
-        ball, z, y, widths, squares = (each.take(order) for each in (ball, z, y, widths, squares))
-        apart, x, marks = (y - centres[1].take(ball)) * sides[1], centres[2].take(ball), values.take(ball)
-        rows = (z * shape[1] + y) * shape[2]
-        for row, skip in enumerate(np.searchsorted(widths, np.arange(widths.max(initial=0)), "right").tolist()):
-            first, count = span(2, x[skip:], squares[skip:] - np.square(apart[skip:] + row * sides[1]))
-            # A float's exponent alone is the power of two at or below it; for no voxels, it is a half.
-            bits = (count + 0.5).view(np.int32) >> 23
-            at = (rows[skip:] + first).astype(np.int32) + bits * size + (row * shape[2] - 126 * size)
-            np.maximum.at(table.ravel(), at, marks[skip:])
-            np.maximum.at(table.ravel(), at + (count - (bits << 23).view(np.float32)).astype(np.int32), marks[skip:])
-
-    for power in reversed(range(len(table) - 2)):
-        upper, lower, half = table[power + 2], table[power + 1], 1 << power
-        np.maximum(lower, upper, out=lower)
-        np.maximum(lower[half:], upper[:-half], out=lower[half:])
-    return table[1].reshape(shape)

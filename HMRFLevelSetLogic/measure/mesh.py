@@ -16,15 +16,11 @@ class Mesh(NamedTuple):
         a, b, c = (self.vertices.take(corner, axis=0) for corner in self.triangles.T)
         return np.cross(b - a, c - a) / 2
 
-    def vertex_area_vectors(self) -> np.ndarray:
-        """For each vertex, the sum over its triangles."""
+    def normals(self) -> np.ndarray:
+        """The outward unit normal at each vertex: the mean over its triangles, by their areas."""
         corners = self.triangles.ravel()
         sums = [np.bincount(corners, np.repeat(part, 3), len(self.vertices)) for part in self.area_vectors().T]
-        return np.stack(sums, axis=1)
-
-    def normals(self) -> np.ndarray:
-        """The outward unit normal at each vertex."""
-        return unit(self.vertex_area_vectors())
+        return unit(np.stack(sums, axis=1))
 
     def area(self) -> float:
         return float(np.linalg.norm(self.area_vectors(), axis=1).sum())

@@ -18,8 +18,9 @@ import numpy as np
 from ..voxels.blocks import Block, extent, whole, widened
 from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import Computed
-from .balls import Balls, evened, painted, ridge_balls, thinned
+from .balls import Balls, evened, ridge_balls, thinned
 from .distance import boundary_distance
+from .painting import painted
 from .solid import Allocate, Solid, Workers, bounds, finest_side, sweep
 
 _SHELL = 3.0  # it swells the smallest pore to three voxels of the next grid

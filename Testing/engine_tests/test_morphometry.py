@@ -9,9 +9,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from HMRFLevelSetLogic import Cancelled, find_pores, report_html, surface
-from HMRFLevelSetLogic.measure.balls import Balls, painted
+from HMRFLevelSetLogic.measure.balls import Balls
 from HMRFLevelSetLogic.measure.distance import boundary_distance
 from HMRFLevelSetLogic.measure.morphometry import Morphometry
+from HMRFLevelSetLogic.measure.painting import painted
 from HMRFLevelSetLogic.phantoms import ball, box, plate, rod, union, without
 from HMRFLevelSetLogic.result import Compartment
 
@@ -47,6 +48,11 @@ def test_painting_matches_brute_force():
     values = random.integers(1, 60000, 40, np.uint16)
     holds = cdist(np.mgrid[region].reshape(3, -1).T * spacing, balls.centres.T) <= balls.radii
     assert np.array_equal(painted(balls, values, spacing, region).ravel(), (holds * values).max(axis=1))
+
+
+def test_a_ball_just_beyond_the_last_corner_paints_nothing():
+    balls = Balls(np.array([[4.0], [4.0], [6.5]]), np.array([2.0]))
+    assert not painted(balls, np.uint16([9]), (1, 1, 1), np.s_[0:5, 0:5, 0:5]).any()
 
 
 @pytest.mark.parametrize(
