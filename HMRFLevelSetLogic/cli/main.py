@@ -20,7 +20,6 @@ from ..voxels.machine import available_cores, library_threads, require_room_to_s
 from .options import build_parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, the libraries are searched for garbage as they load
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The process is ours.
     for name, value in library_threads(getattr(arguments, "threads", None) or available_cores()).items():
         os.environ.setdefault(name, value)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # spares it a last collection over every library's objects
     sys.unraisablehook = _repeat_lost_interrupt
     if (status := _run(arguments)) == INTERRUPTED:
