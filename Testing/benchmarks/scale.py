@@ -77,7 +77,8 @@ def cohort(folder: Path, count: int, data: Path | None) -> None:
         scan, spacing = load(data, "brainweb_t1_pn3_rf20")
         scan = scan * brainweb(data, "BrainWeb 3%/20%").mask
     else:
-        scan, _, spacing, *_ = phantoms.brain(shape=(181, 217, 181))
+        brain = phantoms.brain(shape=(181, 217, 181))
+        scan, spacing = brain.scan, brain.spacing
     (folder / "brains").mkdir()
     for index in range(count):
         noise = np.random.default_rng(index).normal(0, 0.01 * scan.max(), scan.shape)
