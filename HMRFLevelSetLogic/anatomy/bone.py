@@ -10,7 +10,8 @@ from ..settings import Settings
 from .identity import TISSUE, Identity, terminology
 from .patient import Patient, find_patient
 from .record import Anatomy, Guidance, Layer, Subject
-from .skeleton import BonePosition, find_skeleton
+from .skeleton import find_skeleton
+from .surface import BonePosition
 
 BONE = Identity("bone", (0.95, 0.92, 0.8), terminology(TISSUE, "SCT^272673000^Bone"))
 _NOISE = 0.5  # of the position, in voxels up to 1 mm: mostly the cortex's own unevenness, which larger ones average

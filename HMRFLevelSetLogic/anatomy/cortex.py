@@ -12,20 +12,24 @@ import numpy as np
 from scipy import ndimage
 
 from .hounsfield import MUSCLE
-from .morphology import blurred, box_maximum, dilate, erode, face_range, touching
+from .morphology import blurred, box_maximum, dilate, erode
 
 F = np.float32
+_DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
 _SMOOTHING = 0.5  # about the scanner's own blur; more would erase thin walls
 _REACH = 1.5  # from the crest of a thin cortex to its foot
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
-_DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
-_SHARE_OF_PEAK = (0.55, 0.42)
+_SURFACE = 0.56  # of a peak: half of the cortex's own level, which blur has lowered
+_NEXT_SLICE = 0.6  # what a peak in the next of thick slices counts for, as it may be another bone's
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
+_STEP = 0.5  # of its slope counts against a ridge, and no more, since cortex on spongy bone is partly a step
+_WIDE_STEP = 0.85  # at twice the reach, which spans the whole edge of an artery
+_TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tube
 _KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
 _LEAST_SURE = 0.02  # of a bone; a kidney has less in its stones
-_BRIGHTEST_BLOOD = 600
-_POOL, _POOL_RADIUS = 1000.0, 4.0  # the least volume of an enhanced organ's even middle; a rib has no such middle
-_WALL_WITHIN = 12.0  # how far spongy bone lies from its cortex
+_LEAST_SURE_IN_ANGIOGRAM = 0.1  # and a small artery, in its bends
+_NOISE_WINDOW = 25.0  # noise doubles from the neck to the shoulders
+_NOISE_HEIGHT = 1.5  # times the geometric mean of the ridges of noise is about their standard deviation
 
 
 class Limits(NamedTuple):
@@ -36,29 +40,14 @@ class Limits(NamedTuple):
     spongy: float = 125  # above any disc
     clear: float = 300  # above every tissue that has no contrast agent
     organs: float = MUSCLE  # the brightest soft tissue, with its contrast agent
+    angiogram: bool = False
 
     @classmethod
-    def of(cls, sensitivity: float, organs: float) -> Limits:
+    def of(cls, sensitivity: float, organs: float, angiogram: bool) -> Limits:
         """The ends of the sensitivity's range double and halve each limit's distance from soft tissue."""
         usual, scale = cls(), 2 ** (1 - 2 * sensitivity)
         faint, spongy, clear = (MUSCLE + scale * (level - MUSCLE) for level in (usual.faint, usual.spongy, usual.clear))
-        return cls(faint, scale * usual.ridge, spongy, clear, organs)
-
-
-def find_enhancement(cells: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
-    """A level just above the brightest pool of contrast agent, and the cells in and around the bright pools.
-
-    A pool is an even place. Unlike spongy bone, it has a part with nothing brighter nearby.
-    """
-    values = np.nan_to_num(cells)
-    low, high = face_range(values, np.maximum(1, np.round(_POOL_RADIUS / step)).astype(int))
-    walled = box_maximum(values, np.round(_WALL_WITHIN / step).astype(int)) > 1.2 * values + MUSCLE
-    even = (low > MUSCLE) & (values < _BRIGHTEST_BLOOD) & (high - low < 0.15 * (values + 100))
-    levels, enough = values[even & ~walled], int(_POOL / step.prod()) + 1
-    if len(levels) < enough:
-        return MUSCLE, np.zeros(cells.shape, bool)
-    pools = touching(even & (values > Limits().spongy), ~walled, corners=True)
-    return float(1.15 * np.sort(levels)[-enough] + 20), dilate(pools, 2 * _POOL_RADIUS, step)
+        return cls(faint, scale * usual.ridge, spongy, clear, organs, angiogram)
 
 
 def smoothed(units: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -70,19 +59,14 @@ def reach_of(spacing: np.ndarray) -> np.ndarray:
 
 
 def local_peak(smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The highest level within reach. The next of thick slices counts for less, as it may show another bone."""
+    """The highest level within reach."""
     thick = spacing > 2 * max(spacing.min(), 1)
     peak = box_maximum(np.minimum(smooth, np.int16(_DENSEST)), np.where(thick, 0, reach_of(spacing)))
-    return np.maximum(peak, box_maximum(peak, thick.astype(int)) * 3 // 5) if thick.any() else peak
+    return np.maximum(peak, F(_NEXT_SLICE) * box_maximum(peak, thick.astype(int))) if thick.any() else peak
 
 
-def surface_level(peak: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Half-way from soft tissue to the cortex.
-
-    Blur leaves a peak a tenth under the cortex's own level. Voxels far larger than it is thick take a lower share,
-    since a surface that errs inwards there leaves the marrow bare.
-    """
-    return F(np.interp(np.cbrt(spacing.prod()), (1, 3), _SHARE_OF_PEAK)) * peak + F(0.5 * MUSCLE)
+def surface_level(peak: np.ndarray) -> np.ndarray:
+    return F(_SURFACE) * peak
 
 
 def find_cortex(
@@ -98,19 +82,20 @@ def find_cortex(
     smooth, deep, pools = (np.ascontiguousarray(each) for each in (smooth, deep, pools))
     at = np.flatnonzero((smooth > int(limits.faint)) & inside)
     places = np.unravel_index(at, smooth.shape)
-    level, noise = smooth.take(at), _local_noise(smooth, gas, spacing, places)
-    # Cortex on spongy bone is partly a step. So is the edge of an organ, and where one may be no step counts.
+    level, noise, pooled = smooth.take(at), local_noise(smooth, gas, spacing, places), pools.take(at)
+    # The edge of an organ is a step too, so where one may be, all of the slope counts.
     enhanced = level < limits.organs + noise
-    vessel = enhanced & (pools.take(at) | (level > limits.clear))
-    slope_weight = np.where(vessel | enhanced & (level > _KIDNEY), F(1), F(0.5))
+    slope_weight = np.where(enhanced & (pooled | (level > _KIDNEY)), F(1), F(_STEP))
     sheet = _sheet_height(smooth, places, reach_of(spacing), slope_weight)
-    over_half = level > surface_level(local_peak(smooth, spacing).take(at), spacing)
-    # A smooth kernel or a resampling leaves a cortex twice as wide.
-    if np.any((wider := reach_of(spacing / 2)) > reach_of(spacing)):
-        tried = np.flatnonzero(over_half & ~vessel & (sheet < 2 * (limits.ridge + noise)))
-        wide = _sheet_height(smooth, tuple(index[tried] for index in places), wider, np.ones(1, F))
-        sheet[tried] = np.maximum(sheet[tried], wide)
+    over_half = level > surface_level(local_peak(smooth, spacing).take(at))
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
+    # A smooth kernel or a resampling leaves a cortex twice as wide, however small the voxels are.
+    if np.any((wider := reach_of(spacing / 2)) > reach_of(spacing)):
+        tried = np.flatnonzero(over_half & ~(enhanced & (pooled | clear)) & (sheet < 2 * least_height))
+        wide = _sheet_height(
+            smooth, tuple(index[tried] for index in places), wider, slope_weight[tried].clip(_WIDE_STEP)
+        )
+        sheet[tried] = np.maximum(sheet[tried], wide)
     dense = clear & (level > limits.organs + 2 * noise) & over_half
     least_level = np.where(dilate(gas, _RINGING, spacing).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
     likely = dense | (sheet > least_height) & (level > least_level)
@@ -118,26 +103,31 @@ def find_cortex(
     cortex = np.zeros(smooth.shape, bool)
     cortex.put(at, likely)
     pieces = ndimage.label(cortex, np.ones((3, 3, 3)))[0].take(at[likely])
-    cortex.put(at[likely], (np.bincount(pieces, sure[likely]) > _LEAST_SURE * np.bincount(pieces))[pieces])
+    size, sure_size, pooled_size = (np.bincount(pieces, each) for each in (None, sure[likely], pooled[likely]))
+    if limits.angiogram:
+        bony = (sure_size > _LEAST_SURE_IN_ANGIOGRAM * size) & (pooled_size < size / 2)
+    else:
+        bony = sure_size > _LEAST_SURE * size
+    cortex.put(at[likely], bony[pieces])
     return cortex
 
 
-def _local_noise(
-    smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, places: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    """The usual height of a ridge in the soft tissue within 12 mm. A geometric mean is hardly moved by edges."""
+def local_noise(smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, places: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The usual height of a ridge in the soft tissue nearby. A geometric mean is hardly moved by edges."""
     axis = int(np.where(np.array(smooth.shape) > 2, spacing, np.inf).argmin())
-    strides = np.maximum(1, np.round(2 * _REACH / spacing)).astype(int)
+    strides = reach_of(spacing / 2)
     strides[axis] = reach_of(spacing)[axis]
     sample = tuple(slice(None, None, n) for n in strides)
     values = smooth[sample].astype(F)
     plain = erode((np.abs(values) < -_FLOOR) & ~gas[sample], 1, np.ones(3))
-    heights = np.log(np.abs(ndimage.correlate1d(values, [-0.5, 1, -0.5], axis)) + F(0.5)) * plain
-    window = np.round(25 / (spacing * strides)).astype(int) | 1
+    rounding = F(0.5)  # of whole numbers
+    heights = np.log(np.abs(ndimage.correlate1d(values, [-0.5, 1, -0.5], axis)) + rounding) * plain
+    window = np.round(_NOISE_WINDOW / (spacing * strides)).astype(int) | 1
     total, share = (ndimage.uniform_filter(each.astype(F), window) for each in (heights, plain))
-    # Where there is no soft tissue nearby, the mean of all of it stands in.
-    mean = (total + F(0.02 * heights.sum() / max(plain.sum(), 1))) / (share + F(0.02))
-    return F(1.5) * np.exp(mean[tuple(index // n for index, n in zip(places, strides, strict=True))])
+    # The mean of all soft tissue counts as a row of the window, and so stands in where there is none nearby.
+    row = F(window.max() / window.prod())
+    mean = (total + row * F(heights.sum() / max(plain.sum(), 1))) / (share + row)
+    return F(_NOISE_HEIGHT) * np.exp(mean[tuple(index // n for index, n in zip(places, strides, strict=True))])
 
 
 def _sheet_height(
@@ -160,7 +150,7 @@ def _sheet_height(
         for s, t in (steps[[0, 1]], steps[[0, 2]], steps[[1, 2]])
     )
     first, second = largest_eigenvalues(a, b, c, d, e, f)
-    return first - slope_weight * slope - F(0.4) * np.maximum(second, 0)
+    return first - slope_weight * slope - F(_TUBE) * np.maximum(second, 0)
 
 
 def largest_eigenvalues(*entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,169 +1,151 @@
 """Makes solid bones of their cortex. Lengths are millimetres, and levels are Hounsfield units.
 
-Spongy bone is what is bright between the cortices. Marrow is a cavity with few openings, whereas a disc or a joint is
-open all round, and a sinus holds gas. Plain closing would fill them all.
+A cortex parts marrow from what is not bone. So a cavity is marrow where open tissue lies behind its walls, and it is a
+disc, a joint or the spinal canal where more bone does. One least cut weighs that against the cavity's openings, so
+gaps in a cortex cost only their area. Plain closing would fill every cavity, and filling holes would leak at one gap.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
-from ..voxels.blocks import split, whole
-from .cortex import Limits, local_peak, surface_level
-from .morphology import blurred, box_maximum, close, dilate, erode, face_range, grow, nearness
+from ..voxels.grid import Region
+from .cortex import Limits, local_noise, local_peak, surface_level
+from .morphology import along, blurred, close, dilate, erode, face_range, touching
+from .sites import Sites, least_cut
 
-_SITES_APART = 1.85  # about; a marrow cavity is several times as wide
-_HULL = 12.0  # a ball that fits no vertebra, but rolls round the aorta's side of it
-_GAPS = (1.7, 3.2, 4.6, 7.0, 0.0)  # radii that close the gaps in a cortex; the last finds what the others have sealed
-_WIDEST_MARROW, _WIDEST_FLUID = 24.0, 11.0  # radii: a femur's end against the skull's cavity; a sinus full of fluid
-_JOINT, _STOUT = 3.0, 4.0  # radii that no joint reaches, and hardly any disc
-_OPENING, _OPENING_PER_MM = 0.25, 0.12  # of marrow, over its ball's area; larger voxels lose more of a thin cortex
-_STRICTER = 0.2  # times that, for a cavity that looks like the spinal canal, a joint or an artery
-_WATERY = (-30, 75)  # fluid, cord and brain, with their noise
-_LINED = 0.65  # the share of bone in what lies around the spinal canal
-_PORE, _PORE_SHARE = 1.5, 0.55  # within this distance, a pore has more bone around it than this, and a joint has less
-_EVEN = 25  # the range of levels, from site to site, in blood
-_PORE_OPENING = 0.3
-
-
-class _Sites:
-    """Some of the voxels. They are counted from the brightest one, so that a flip or a trim picks the same."""
-
-    def __init__(self, smooth: np.ndarray, spacing: np.ndarray) -> None:
-        self._shape, self._strides = smooth.shape, np.maximum(1, np.round(_SITES_APART / spacing).astype(int))
-        anchor = np.unravel_index(smooth.argmax(), smooth.shape)
-        self.at = tuple(slice(index % n, None, n) for index, n in zip(anchor, self._strides, strict=True))
-        self.step = spacing * self._strides
-
-    def near(self, mask: np.ndarray) -> np.ndarray:
-        """The sites whose cells hold some of the mask."""
-        return np.ascontiguousarray(box_maximum(mask, self._strides // 2)[self.at])
-
-    def around(self, sites: np.ndarray) -> np.ndarray:
-        """The voxels between these sites and their neighbours."""
-        mask = np.zeros(self._shape, bool)
-        mask[self.at] = sites
-        return box_maximum(mask, self._strides - 1)
+F = np.float32
+_HULL = 12.0  # the radius of a ball that fits no vertebra, but rolls round the aorta's side of it
+_GAP = 8.0  # that of a ball that passes no gap in a cortex, but enters an orbit
+_WIDEST_MARROW = 24.0  # that of a femur's end; the skull's cavity is wider
+_THICKEST = 8.0  # cortex
+_BACKING = 4.0  # a wall thicker than this has a bone of its own behind it
+# What filling a cavity gains for each mm² of its boundary, where an opening costs 1.
+_EXPOSED = 0.5  # a wall with open tissue behind it. At 1, the hollow side of any plate would be filled
+_UNBROKEN = 300  # a cortex brighter than this has hardly any gaps, so its gain falls: its openings are foramina
+_BACKED = -0.15  # a wall with bone behind it
+_SPONGY = 0.5  # spongy bone, with no wall between
+_FAINT_RIDGE = 20  # a ridge of this height, too faint to pass for cortex, halves the cost of an opening
+_AVERAGING = 1.5  # of the levels by which a tissue is known
+_EVEN_RADIUS = 3.0  # fluid and blood are even over this distance, and marrow is not
+_WATERY = (-20, 55)  # fluid, cord and brain
+_WIDEST_FLUID = 6.0  # a cavity that holds a ball of even fluid with this radius is a sinus or the skull's
+_LEAST_FLUID = 10  # in such a cavity. Marrow passes through lower levels on its way from fat to bone
+_BLOOD_RANGE = 25
+_FLUID = -0.25  # the gain for each mm³ of fluid
+_BRIGHT = 0.3  # and of what is clearly bone, but under half of a denser one beside it
 
 
 def solid_bones(
     cortex: np.ndarray, smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, limits: Limits
 ) -> np.ndarray:
-    sites = _Sites(smooth, spacing)
-    levels = blurred(smooth[sites.at], 1 / sites.step)
-    # Plaques make a hull round an artery too, but blood is even and spongy bone is not.
-    low, high = face_range(levels, np.ceil(_STOUT / 1.3 / sites.step).astype(int))
-    blood = dilate((low > limits.spongy) & (levels < limits.organs) & (high - low < _EVEN), 1.5 * _STOUT, sites.step)
-    bone = _with_spongy_bone(cortex, smooth, blood, sites, spacing, limits)
-    # A wall that runs between the sites takes the nearest ones.
-    solid = bone[sites.at] | sites.near(bone & ~sites.around(bone[sites.at]))
-    touched, marrow = sites.near(bone), np.zeros_like(solid)
-    opening = _OPENING + _OPENING_PER_MM * np.cbrt(spacing.prod())
-    for radius in (each for each in _GAPS if not 0 < each < sites.step.min()):
-        # A ball that fits no joint can be given thicker walls, which cover the specks missing from a cortex.
-        wall = solid | touched if radius > _JOINT else solid
-        marrow |= _marrow(wall, levels, gas[sites.at], blood, sites.step, radius, opening)
-        solid = solid | marrow | wall & box_maximum(marrow, (1, 1, 1))
+    sites = Sites(smooth, spacing)
+    levels = blurred(smooth[sites.at], _AVERAGING / sites.step)
+    low, high = face_range(levels, np.ceil(_EVEN_RADIUS / sites.step).astype(int))
+    # Plaques make a hull round an artery too.
+    blood = (low > limits.spongy) & (levels < limits.organs) & (high - low < _BLOOD_RANGE)
+    blood = dilate(blood, 2 * _EVEN_RADIUS, sites.step)
+    fluid = (low > _WATERY[0]) & (high < _WATERY[1])
 
-    # The sites are too far apart to see the slits beside the marrow, the pores and the narrowest joints.
-    slits = ~(sites.around(~(touched | marrow)) | bone | gas)
-    bone |= grow(sites.around(marrow) & slits, slits, _SITES_APART, spacing)
-    bone |= _pores(slits & ~bone, bone, spacing)
-    slits &= ~bone
-    parts, count = ndimage.label(slits)
-    return bone | _enclosed(parts, slits, bone, np.full(count + 1, _PORE_OPENING), np.ones(count + 1, bool), spacing)
-
-
-def _pores(slits: np.ndarray, bone: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    for block in split(whole(bone.shape)):  # which stay in the processor's cache
-        if slits[block.core].any():
-            slits[block.core] &= blurred(bone[block.outer], np.maximum(_PORE / spacing, 0.7))[block.inner] > _PORE_SHARE
-    return slits
-
-
-def _with_spongy_bone(
-    cortex: np.ndarray, smooth: np.ndarray, blood: np.ndarray, sites: _Sites, spacing: np.ndarray, limits: Limits
-) -> np.ndarray:
-    """The cortex to half its height, and what is bright in its hull, but for its blur and for specks of noise."""
     peak = local_peak(smooth * cortex, spacing)
-    over_half, bright = smooth > surface_level(peak, spacing), smooth > int(limits.spongy)
-    spongy = erode(bright, 1.7, np.minimum(spacing, 1.7)) | over_half & erode(bright, 1.3, spacing)
-    hull = sites.around(close(sites.near(cortex), _HULL, sites.step) & ~blood)
-    return cortex | over_half & (peak > 0) & (smooth > int(limits.faint)) | spongy & hull
+    over_half = smooth > surface_level(peak)
+    wall = cortex | over_half & (peak > 0) & (smooth > int(limits.faint))
+    hull = close(sites.near(cortex), _HULL, sites.step) & ~blood
+    bright = erode(smooth > int(limits.spongy), 1, np.ones(3))  # all round, as noise and the blur of an edge are not
+    bone = wall | sites.around(hull) & over_half & bright
+
+    solid, air = bone[sites.at], gas[sites.at]
+    outside = (_open_space(sites.near(bone), fluid & (low > _LEAST_FLUID), sites.step) | air) & ~solid
+    noise = local_noise(smooth, gas, spacing, sites.places)
+    crests = smooth * (over_half | wall | (peak < 2 * _UNBROKEN))  # the blur of a dense wall is no ridge of its own
+    links = [_Links.of(sites, axis, wall, crests, smooth[sites.at], noise) for axis in range(3)]
+    # A ball leaves out the corners. A wall of a sinus has gas behind it, and no marrow in front.
+    tissue = _widened(_widened(outside & ~air, links, solid | air), links, solid | air)
+    gains = _gains(links, sites.step, solid, outside, tissue)
+    gains[fluid] += _FLUID * sites.step.prod()
+    gains[bright[sites.at] & (smooth[sites.at] > limits.clear)] += _BRIGHT * sites.step.prod()
+    marrow = _best(gains, links, ~solid & ~outside)
+    bone |= sites.claimed(marrow, ~marrow & ~solid, ~bone & ~gas)
+    return bone | ~touching(~bone, sites.voxels(outside)) & ~gas
 
 
-def _marrow(
-    wall: np.ndarray,
-    levels: np.ndarray,
-    gas: np.ndarray,
-    blood: np.ndarray,
-    step: np.ndarray,
-    radius: float,
-    opening: float,
+class _Links(NamedTuple):
+    """What lies between each site and the next along one axis."""
+
+    ends: tuple[Region, Region]
+    wall: np.ndarray  # its area
+    faintness: np.ndarray  # of that wall, from 0 to 1
+    opening: np.ndarray  # its area, which counts for less over a ridge
+
+    @classmethod
+    def of(
+        cls, sites: Sites, axis: int, wall: np.ndarray, crests: np.ndarray, levels: np.ndarray, noise: np.ndarray
+    ) -> _Links:
+        area, blocked = F(sites.step.prod() / sites.step[axis]), sites.highest_between(wall, axis)
+        crests = sites.highest_between(crests, axis)
+        link, levels = np.arange(crests.shape[axis]), np.maximum(levels, 0)  # muscle in fat is no ridge
+        sides = np.maximum(levels.take(link - 1, axis, mode="clip"), levels.take(link + 2, axis, mode="clip"))
+        ridge = np.maximum(crests - sides - noise.take(link, axis), 0) / F(_FAINT_RIDGE)
+        return cls(
+            (along(axis, None, -1), along(axis, 1, None)),
+            area * blocked,
+            F(_UNBROKEN) / np.maximum(crests, _UNBROKEN),
+            area * ~blocked / (1 + ridge * ridge),
+        )
+
+
+def _open_space(walls: np.ndarray, fluid: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Where a ball rolls from any space too wide for marrow."""
+    centres = ~dilate(walls, _GAP, step)
+    parts, count = ndimage.label(centres)
+
+    def holding(numbers: np.ndarray) -> np.ndarray:
+        return np.bincount(numbers.ravel(), minlength=count + 1) > 0
+
+    half = np.s_[::2, ::2, ::2]
+    wide = holding(parts[half][erode(centres[half], _WIDEST_MARROW - _GAP, 2 * step)])
+    wide |= holding(parts[erode(fluid, _WIDEST_FLUID, step)])
+    # What surrounds the bones of a small crop is not wide, but it meets most of the array's six faces.
+    wide |= sum(holding(parts.take(end, axis)) for axis in range(3) for end in (0, -1)) > 3
+    return dilate(wide[parts] & centres, _GAP, step)
+
+
+def _widened(region: np.ndarray, links: list[_Links], barred: np.ndarray) -> np.ndarray:
+    """The region, one site wider where no wall is in the way."""
+    wider = region.copy()
+    for each in links:
+        for own, other in (each.ends, each.ends[::-1]):
+            wider[own] |= region[other] & (each.wall == 0)
+    return wider & ~barred
+
+
+def _gains(
+    links: list[_Links], step: np.ndarray, solid: np.ndarray, outside: np.ndarray, tissue: np.ndarray
 ) -> np.ndarray:
-    """The marrow among the cavities that a ball of this radius cannot leave."""
-    core = ~dilate(wall, radius, step) if radius else ~wall
-    parts, count = ndimage.label(core)
-
-    def counted(where: np.ndarray) -> np.ndarray:
-        return np.bincount(parts[where], minlength=count + 1)
-
-    def holds_ball(size: float) -> np.ndarray:
-        half = np.s_[::2, ::2, ::2]
-        return _holding(parts[half][erode(core[half], size - radius, 2 * step)], count)
-
-    # Marrow is a mix of fat and bone. Brain, cord and fluid are even, and cartilage is thin and has no fat.
-    size, middle = counted(core), erode(core, max(_STOUT - radius, 0.1), step)
-    stout = counted(middle)
-    even = counted(middle & (levels > _WATERY[0]) & (levels < _WATERY[1])) > 0.75 * stout
-    fluid = even & (counted(middle & (levels < 15)) < 0.4 * stout)
-    cartilage = (stout < 0.05 * size) & (counted(core & (levels < 0)) < 0.05 * size)
-    possible = (counted(core & gas) < 0.02 * size) & ~holds_ball(_WIDEST_MARROW) & ~(fluid & holds_ball(_WIDEST_FLUID))
-    # What surrounds the bones of a small crop has no opening either, but it meets most of the array's faces.
-    possible &= sum(_holding(parts.take(end, axis), count) for axis in range(3) for end in (0, -1)) < 4
-    if not (found := possible.take(parts)).any():
-        return found
-    reach = 1.3 * radius + 0.9 * step.min()  # a little further than the ball, into the corners
-    region = (nearness(found, reach, step) < nearness(core & ~found, reach, step)) & ~wall
-    # The canal lies within bones, whereas a bone's own marrow has only a thin wall around it.
-    window = np.round(2 * _HULL / step).astype(int) | 1
-    bone, rest = (ndimage.uniform_filter(each.astype(np.float32), window)[found] for each in (wall, ~region))
-    lined = np.bincount(parts[found], bone - _LINED * rest, count + 1) > 0
-    strict = cartilage | even & (lined | (radius > _STOUT + 1))
-    strict |= counted(core & blood) > 0.5 * size
-    return _enclosed(parts * found, region, wall, opening * np.where(strict, _STRICTER, 1), ~strict, step)
+    """What each site gains as marrow, from its links to the sites whose class is known."""
+    gains = np.zeros(solid.shape, F)
+    for each, length in zip(links, step, strict=True):
+        for own, other in (each.ends, each.ends[::-1]):
+            exposed, backed = tissue.copy(), solid.copy()
+            for _ in range(round(_THICKEST / length)):
+                exposed[own] |= solid[own] & exposed[other]
+            for _ in range(round(_BACKING / length)):
+                backed[own] &= backed[other]
+            gains[own] += each.wall * np.where(exposed[other], F(_EXPOSED) * each.faintness, F(_BACKED) * backed[other])
+            gains[own] += each.opening * (F(_SPONGY) * solid[other] - outside[other])
+    return gains
 
 
-def _holding(numbers: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(numbers.ravel(), minlength=count + 1) > 0
-
-
-def _enclosed(
-    parts: np.ndarray, region: np.ndarray, wall: np.ndarray, allowed: np.ndarray, seals: np.ndarray, step: np.ndarray
-) -> np.ndarray:
-    """Spreads the numbered parts over the region, and keeps those whose openings are as small as is `allowed`.
-
-    Openings are measured against the area of a ball of the part's volume. Against the part's own wall, a wide and
-    thin joint would pass for closed. The array's edge is no opening, and nor is a kept part that `seals`. The
-    spinal canal is a chain of parts that would otherwise seal each other.
-    """
-    names = np.pad(parts, 1, constant_values=-1)
-    names[1:-1, 1:-1, 1:-1][wall] = -1
-    nodes = np.flatnonzero(np.pad(region, 1))
-    sides = np.array([[sign * stride // names.itemsize] for stride in names.strides for sign in (1, -1)])
-    waiting = nodes[names.take(nodes) == 0]
-    while (reached := (claims := names.take(waiting + sides).max(axis=0, initial=0)) > 0).any():
-        names.put(waiting[reached], claims[reached])
-        waiting = waiting[~reached]
-    owners, beside = names.take(nodes), names.take(nodes + sides)
-    side, node = np.nonzero((beside != owners) & (beside >= 0))
-    own, other, area = owners[node], beside[side, node], np.repeat(step.prod() / step, 2)[side]
-    volume = np.bincount(owners, minlength=len(allowed)) * step.prod()
-    most = allowed * 1.5 * np.cbrt(36 * np.pi * volume**2)  # the faces of voxels are 1.5 times a smooth area
-    kept = np.arange(len(allowed)) > 0
-    while (leaking := kept & (np.bincount(own, area * ~(kept & seals)[other], len(allowed)) > most)).any():
-        kept &= ~leaking
-    found = np.zeros(region.shape, bool)
-    found[region] = kept[owners]
-    return found
+def _best(gains: np.ndarray, links: list[_Links], free: np.ndarray) -> np.ndarray:
+    """The free sites whose gains most exceed the openings that they leave."""
+    numbers = np.cumsum(free, dtype=np.int32).reshape(free.shape) - 1
+    pairs = []
+    for each in links:
+        both = free[each.ends[0]] & free[each.ends[1]]
+        pairs.append((numbers[each.ends[0]][both], numbers[each.ends[1]][both], each.opening[both]))
+    chosen = np.zeros_like(free)
+    chosen[free] = least_cut(gains[free], *map(np.concatenate, zip(*pairs, strict=True)))
+    return chosen

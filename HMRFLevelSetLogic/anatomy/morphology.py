@@ -11,7 +11,7 @@ from scipy import ndimage
 _BALL = 120  # the squared radius in 8-bit steps; twice this still fits
 
 
-def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
+def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
     return (slice(None),) * axis + (slice(start, stop),)
 
 
@@ -22,7 +22,7 @@ def nearness(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray
         source = squared.copy()
         for shift in range(1, min(int(radius / step + 1e-6), mask.shape[axis] - 1) + 1):
             moved = source + np.uint8(_BALL * (shift * step / radius) ** 2 + 1e-6)
-            ahead, behind = _along(axis, shift, None), _along(axis, None, -shift)
+            ahead, behind = along(axis, shift, None), along(axis, None, -shift)
             np.minimum(squared[ahead], moved[behind], out=squared[ahead])
             np.minimum(squared[behind], moved[ahead], out=squared[behind])
     return squared
@@ -36,7 +36,7 @@ def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
 def box_maximum(values: np.ndarray, reach: Iterable[int]) -> np.ndarray:
     """The largest value within `reach` voxels along each axis. For a mask, this is a dilation by a box."""
     for axis, steps in enumerate(reach):
-        ahead, behind = _along(axis, 1, None), _along(axis, None, -1)
+        ahead, behind = along(axis, 1, None), along(axis, None, -1)
         for _ in range(steps):
             source, values = values, values.copy()
             np.maximum(values[ahead], source[behind], out=values[ahead])
@@ -60,7 +60,7 @@ def blurred(values: np.ndarray, deviations: Iterable[float]) -> np.ndarray:
         flow = buffer[:-stride]
         for _ in range(steps := math.ceil(2 * deviation**2 - 0.1)):
             np.subtract(flat[stride:], flat[:-stride], out=flow)
-            buffer.reshape(values.shape)[_along(axis, -1, None)] = 0  # nothing flows from one row's end to the next
+            buffer.reshape(values.shape)[along(axis, -1, None)] = 0  # nothing flows from one row's end to the next
             flow *= np.float32(deviation**2 / steps / 2)
             flat[:-stride] += flow
             flat[stride:] -= flow
@@ -86,7 +86,7 @@ def grow(mask: np.ndarray, within: np.ndarray, distance: float, spacing: np.ndar
         spread = mask.copy()
         for axis, size in enumerate(spacing):
             if round(step * finest / size) > round((step - 1) * finest / size):
-                ahead, behind = _along(axis, 1, None), _along(axis, None, -1)
+                ahead, behind = along(axis, 1, None), along(axis, None, -1)
                 spread[ahead] |= mask[behind]
                 spread[behind] |= mask[ahead]
         mask = mask | (spread & within)

@@ -1,4 +1,4 @@
-"""Where a patient's bones are, and the local levels between which the engine draws their surface."""
+"""Where a patient's bones are."""
 
 from __future__ import annotations
 
@@ -7,30 +7,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ..voxels.blocks import Block, Runner, extent, split, whole, widened
+from ..voxels.blocks import Block, Runner, extent, split, widened
 from ..voxels.grid import Region
-from .coarse import Binned, Expanded, Packed, bounded, box_of
-from .cortex import Limits, find_cortex, find_enhancement, local_peak, smoothed, surface_level
-from .hounsfield import GAS, MUSCLE, Hounsfield
+from .coarse import Binned, Expanded, Packed, box_of
+from .cortex import Limits, find_cortex, smoothed
+from .enhancement import find_enhancement
+from .hounsfield import GAS
 from .marrow import solid_bones
-from .morphology import blurred, dilate
+from .morphology import dilate
 from .patient import AT_SKIN, UNDER_SKIN, Patient
+from .surface import printable
 
-F = np.float32
 TILE_VOXELS = 8_000_000
 _OVERLAP = 16.0  # mm that a tile sees of its neighbours: the radius of a vertebra
 _FINEST = 1.0  # mm; voxels of half this size or less are binned, for the search alone
-_SPECK = 40.0  # mm³; a smaller piece cannot be printed
-_FAINTEST_PEAK = 150  # Hounsfield units; half-way up to less than this lies in soft tissue
 
 
 def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expanded:
     """The solid bones, on the scan's grid. They are sought in overlapping tiles, so that memory is bounded."""
     bins = np.maximum(1, (_FINEST / patient.voxel + 0.01).astype(int))
-    organs, pools = find_enhancement(np.where(patient.body, patient.cells, 0), patient.step)
-    limits = Limits.of(sensitivity, organs)
+    organs, pools, angiogram = find_enhancement(np.where(patient.body, patient.cells, 0), patient.step)
+    limits = Limits.of(sensitivity, organs, angiogram)
     search = _Search(
         Binned(patient.units, bins),
         Binned(patient.zones, bins),
@@ -86,43 +84,5 @@ class _Search:
             box = widened(box_of(bones), int(_OVERLAP / 2 / self.spacing.min()), body)
             cortex, smooth, gas = (np.ascontiguousarray(each[box]) for each in (bones, smooth, gas))
             solid = solid_bones(cortex, smooth, gas, self.spacing, self.limits)
-            pieces = ndimage.label(solid, np.ones((3, 3, 3)))[0][solid]
-            # A piece in a thin slab is taken to go on beyond it.
-            voxel_volume = np.maximum(self.spacing, np.cbrt(_SPECK) / np.array(self.units.shape)).prod()
-            solid[solid] = (np.bincount(pieces) * voxel_volume >= _SPECK)[pieces]
-            bones[box] = solid
+            bones[box] = printable(solid, self.spacing)
         return bones[tile.inner]
-
-
-@dataclass(frozen=True, eq=False)
-class BonePosition:
-    """`Voxels` that are 0 at the level of soft tissue and 1 at the local peak of bone, so the surface is at a half.
-
-    Dense bone is then not inflated, nor thin bone holed, as they are by one threshold.
-    """
-
-    units: Hounsfield
-    solid: Expanded
-    spacing: np.ndarray
-    dtype = np.dtype(np.float32)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.units.shape
-
-    def __getitem__(self, region: Region) -> np.ndarray:
-        region = bounded(region, self.shape)
-        block = Block(region, widened(region, int(1 / self.spacing.min()) + 1, whole(self.shape)))
-        solid, smooth = self.solid[block.outer], smoothed(self.units[block.outer], self.spacing)
-        peak, around = local_peak(smooth * solid, self.spacing), 1 / self.spacing
-        peak = np.maximum(blurred(peak, 1.4 * around) / (blurred(peak > 0, 1.4 * around) + F(1e-3)), F(_FAINTEST_PEAK))
-        position = (smooth - F(MUSCLE)) / (2 * (surface_level(peak, self.spacing) - F(MUSCLE)))
-        # Marrow and faint walls are inside whatever their level, and all that lies away from the solid is outside.
-        share = blurred(solid, np.maximum(0.7 / self.spacing, 0.5))
-        crest = (
-            np.minimum(F(2.5) * share, 1)
-            * (smooth - F(MUSCLE))
-            / (F(2.4) * np.maximum(blurred(smooth, np.maximum(around, 0.6)) - F(MUSCLE), F(25)))
-        )
-        least = np.maximum(F(1.6) * share - F(0.6), crest)
-        return np.clip(position, least, np.minimum(4 * share, 1))[block.inner]

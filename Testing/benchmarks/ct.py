@@ -19,8 +19,7 @@ def dice(a, b):
     return 2 * np.sum(a & b) / (a.sum() + b.sum())
 
 
-def costs(folder):
-    name, scan, spacing = large_ct(folder)
+def costs(name, scan, spacing):
     unit = gaussian_pass(scan.astype(np.float32))
     with tempfile.TemporaryDirectory() as scratch:
         path = save(Path(scratch, "ct.nrrd"), scan, spacing)
@@ -40,8 +39,15 @@ def overlaps(folder):
     yield "Chest, lungs", dice(result.labels == result.find("lung").label, lungs), None
 
 
+def bone_volumes(folder, enlarged):
+    for name, scan, spacing in (("abdomen", *load(folder, "abdomen_ct_3mm")), enlarged):
+        yield name, segment(scan, spacing, settings=Settings.preset("ct-bone")).classes[0].volume_mm3 / 1000
+
+
 if __name__ == "__main__":
     data = parser(__doc__).parse_args().data
-    print_table(("Scan", "Preset", "Seconds", "Gaussian passes", "Bytes a voxel"), costs(data))
+    large = large_ct(data)
+    print_table(("Scan", "Preset", "Seconds", "Gaussian passes", "Bytes a voxel"), costs(*large))
     if data:
         print_table(("Reference", "Dice", "Dice of the best threshold"), overlaps(data))
+        print_table(("Scan", "Bone, mL"), bone_volumes(data, large))

@@ -1,0 +1,57 @@
+"""The levels between which the surface of bone is drawn, and what is dropped or filled before that."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from HMRFLevelSetLogic.anatomy.surface import BonePosition, printable
+
+Z, Y, X = np.mgrid[-12:13, -12:13, -12:13]
+OUT, ONE = np.sqrt(Z * Z + Y * Y + X * X), np.ones(3)
+
+
+def position(units, solid, spacing=ONE):
+    return BonePosition(np.broadcast_to(units, solid.shape).astype(np.float32), solid, spacing)[:, :, :]
+
+
+def test_specks_go_and_a_small_bone_stays():
+    assert not printable(OUT < 1.8, ONE).any()
+    assert np.array_equal(printable(OUT < 2.5, ONE), OUT < 2.5)
+
+
+def test_a_pore_is_filled_and_a_joint_is_not():
+    assert printable(np.hypot(Y, X) > 1, ONE).all()
+    assert not printable(np.abs(X - 0.5) > 1, ONE)[X == 0].any()
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_faint_wall_whose_voxels_meet_at_their_corners_has_no_holes(size):
+    assert (
+        ndimage.label(position(40, X + Y + Z == 0, size * ONE) < 0.5, ndimage.generate_binary_structure(3, 2))[1] == 2
+    )
+
+
+def test_the_rounding_of_a_thin_wall_reaches_no_further_than_a_voxel():
+    assert not (position(40, X == 0) > 0.5)[np.abs(X) > 1].any()
+    assert position(40, OUT == 0).max() < 0.5
+
+
+def test_a_wall_in_one_thick_slice_stays_in_it():
+    assert np.array_equal(position(40, Z == 0, np.array([5, 1, 1])) > 0.5, Z == 0)
+
+
+@pytest.mark.parametrize("level", [400, 1400])
+def test_the_surface_lies_at_the_edge_of_the_cortex_whatever_its_level(level):
+    units = ndimage.gaussian_filter(np.where(np.abs(X + 1) <= 1, level, 40.0), 0.7)
+    profile = position(units, X <= 0)[12, 12, 12:14]
+    assert np.interp(0.5, profile[::-1], (1, 0)) == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_peaks_unevenness_does_not_ripple_the_surface():
+    units = np.select([X <= 0, X == 1], [900 + 300 * (Y % 10 == 0), 500], 40)
+    assert np.ptp(position(units, X <= 0)[12, 2:-2, 13] / position(units, X <= 0)[12, 2:-2, 13].mean()) < 0.2
+
+
+def test_bright_tissue_away_from_the_solid_is_outside_and_muscle_beside_marrow_is_too():
+    assert (position(500, X <= 0)[X > 1] < 0.5).all()
+    assert np.array_equal(position(60, X <= 0) > 0.5, X <= 0)
