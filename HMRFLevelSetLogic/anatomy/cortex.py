@@ -18,12 +18,12 @@ F = np.float32
 _DENSEST = 1500  # enamel and metal count as this, or the bone beside them would fall under their half
 _SMOOTHING = 0.5  # about the scanner's own blur; more would erase thin walls
 _REACH = 1.5  # from the crest of a thin cortex to its foot
+_REACH_IN_EDGE = 0.8  # that, over the width of an edge, where a smooth kernel or a resampling has widened both
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
 _SURFACE = 0.56  # of a peak: half of the cortex's own level, which blur has lowered
 _NEXT_SLICE = 0.6  # what a peak in the next of thick slices counts for, as it may be another bone's
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
 _STEP = 0.5  # of its slope counts against a ridge, and no more, since cortex on spongy bone is partly a step
-_WIDE_STEP = 0.85  # at twice the reach, which spans the whole edge of an artery
 _TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tube
 _KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
 _LEAST_SURE = 0.02  # of a bone; a kidney has less in its stones
@@ -41,21 +41,23 @@ class Limits(NamedTuple):
     clear: float = 300  # above every tissue that has no contrast agent
     organs: float = MUSCLE  # the brightest soft tissue, with its contrast agent
     angiogram: bool = False
+    reach: tuple[float, ...] = (_REACH,) * 3  # along each axis, with the scan's blur
 
     @classmethod
-    def of(cls, sensitivity: float, organs: float, angiogram: bool) -> Limits:
+    def of(cls, sensitivity: float, organs: float, angiogram: bool, edges: np.ndarray) -> Limits:
         """The ends of the sensitivity's range double and halve each limit's distance from soft tissue."""
         usual, scale = cls(), 2 ** (1 - 2 * sensitivity)
         faint, spongy, clear = (MUSCLE + scale * (level - MUSCLE) for level in (usual.faint, usual.spongy, usual.clear))
-        return cls(faint, scale * usual.ridge, spongy, clear, organs, angiogram)
+        reach = np.clip(_REACH_IN_EDGE * edges, _REACH, 2 * _REACH)
+        return cls(faint, scale * usual.ridge, spongy, clear, organs, angiogram, tuple(reach.tolist()))
 
 
 def smoothed(units: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     return blurred(np.fmax(units, F(_FLOOR)), _SMOOTHING / spacing).astype(np.int16)
 
 
-def reach_of(spacing: np.ndarray) -> np.ndarray:
-    return np.maximum(1, np.round(_REACH / spacing)).astype(int)
+def reach_of(spacing: np.ndarray, reach: float | tuple[float, ...] = _REACH) -> np.ndarray:
+    return np.maximum(1, np.round(reach / spacing)).astype(int)
 
 
 def local_peak(smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -86,18 +88,11 @@ def find_cortex(
     # The edge of an organ is a step too, so where one may be, all of the slope counts.
     enhanced = level < limits.organs + noise
     slope_weight = np.where(enhanced & (pooled | (level > _KIDNEY)), F(1), F(_STEP))
-    sheet = _sheet_height(smooth, places, reach_of(spacing), slope_weight)
+    sheet = _sheet_height(smooth, places, reach_of(spacing, limits.reach), slope_weight)
     over_half = level > surface_level(local_peak(smooth, spacing).take(at))
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
-    # A smooth kernel or a resampling leaves a cortex twice as wide, however small the voxels are.
-    if np.any((wider := reach_of(spacing / 2)) > reach_of(spacing)):
-        tried = np.flatnonzero(over_half & ~(enhanced & (pooled | clear)) & (sheet < 2 * least_height))
-        wide = _sheet_height(
-            smooth, tuple(index[tried] for index in places), wider, slope_weight[tried].clip(_WIDE_STEP)
-        )
-        sheet[tried] = np.maximum(sheet[tried], wide)
     dense = clear & (level > limits.organs + 2 * noise) & over_half
-    least_level = np.where(dilate(gas, _RINGING, spacing).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
+    least_level = np.where((dilate(gas, _RINGING, spacing) | ~deep).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
     likely = dense | (sheet > least_height) & (level > least_level)
     sure = (dense | clear & (sheet > 2 * least_height)) & deep.take(at)
     cortex = np.zeros(smooth.shape, bool)

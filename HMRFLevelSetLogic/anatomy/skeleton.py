@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..voxels.blocks import Block, Runner, extent, split, widened
 from ..voxels.grid import Region
 from .coarse import Binned, Expanded, Packed, box_of
 from .cortex import Limits, find_cortex, smoothed
+from .edge_width import edge_widths
 from .enhancement import find_enhancement
 from .hounsfield import GAS
 from .marrow import solid_bones
@@ -28,7 +29,8 @@ def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expan
     """The solid bones, on the scan's grid. They are sought in overlapping tiles, so that memory is bounded."""
     bins = np.maximum(1, (_FINEST / patient.voxel + 0.01).astype(int))
     organs, pools, angiogram = find_enhancement(np.where(patient.body, patient.cells, 0), patient.step)
-    limits = Limits.of(sensitivity, organs, angiogram)
+    edges = edge_widths(replace(patient.units, floor=None), patient.voxel)
+    limits = Limits.of(sensitivity, organs, angiogram, edges)
     search = _Search(
         Binned(patient.units, bins),
         Binned(patient.zones, bins),

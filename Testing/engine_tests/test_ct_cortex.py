@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 
 from HMRFLevelSetLogic.anatomy.cortex import Limits, find_cortex, local_noise, local_peak, smoothed
+from HMRFLevelSetLogic.anatomy.edge_width import edge_widths
 from HMRFLevelSetLogic.anatomy.enhancement import find_enhancement
 
 Z, Y, X = np.mgrid[-6:7, -30:31, -16:17]
@@ -49,8 +50,24 @@ def test_cortex_on_spongy_bone_is_partly_a_step_and_an_organ_is_wholly_one():
     assert cortex(joined(np.select([X < 0, X == 0], [170, 190], 20)), Limits(organs=330))[REST].all()
 
 
-def test_a_blurred_cortex_is_found_in_small_voxels():
-    assert cortex(joined(40 + 110 * np.exp(-0.5 * (X * 0.7 / 2.4) ** 2)), spacing=0.7 * ONE)[REST].all()
+def test_a_blurred_cortex_is_sought_with_the_reach_of_its_blur():
+    blurred = joined(40 + 110 * np.exp(-0.5 * (X * 0.7 / 2.4) ** 2))
+    sharp, soft = (Limits.of(0.5, 40, False, width * ONE) for width in (1.5, 3.5))
+    assert cortex(blurred, soft, spacing=0.7 * ONE)[REST].all()
+    assert not cortex(blurred, sharp, spacing=0.7 * ONE)[REST].any()
+
+
+def test_the_width_of_edges_is_that_of_the_blur_along_each_axis_whatever_pads_the_scan():
+    spacing, deviations = np.array([1, 0.5, 0.7]), np.array([1.5, 0.7, 1.1])
+    cube = np.pad(np.full((14, 28, 20), 1000.0), 12)
+    units = ndimage.gaussian_filter(cube, deviations / spacing) + np.random.default_rng(0).normal(0, 5, cube.shape)
+    for scan in (units, np.pad(units, 3, constant_values=-1000)):
+        assert edge_widths(scan, spacing) == pytest.approx(np.sqrt(2 * np.pi) * deviations, rel=0.1)
+
+
+def test_faint_cortex_does_not_lie_in_the_skin():
+    smooth, nowhere = smoothed(joined(np.where(X == 0, 150, 40)), ONE), np.zeros(X.shape, bool)
+    assert not find_cortex(smooth, nowhere, ~nowhere, Y < 0, nowhere, ONE, USUAL)[REST].any()
 
 
 def test_a_thin_wall_beside_gas_is_cortex_but_the_ringing_there_is_not():
