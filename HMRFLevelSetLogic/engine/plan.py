@@ -14,6 +14,7 @@ from ..hmrf.blur import measure_blur
 from ..hmrf.em import Em, Fit
 from ..hmrf.fitter import Fitter
 from ..hmrf.potts import POTTS
+from ..model.fineness import thickness
 from ..model.mixture import cheapest
 from ..model.problem import Problem, weakest_contrast
 from ..model.update import UpdateRule
@@ -80,12 +81,11 @@ def make_plan(
     labels = fit.labels if fit else cheapest(model.mixture.costs(fitter.values(model.field), 1))
 
     # The noise and the blur, and the weights that follow from them
-    noise, noise_map = class_noise(sample, labels, model.mixture.solid, found.box)
+    noise, noise_map = class_noise(sample, labels, model.mixture.solid, model.mixture.gaps, found.box)
     relative_noise = float(noise / np.hypot(weakest_contrast(model.mixture, noise, bool(scan.priors)), noise / 4))
     blur = tuple(
         (settings.blur / spacing) ** 2 if settings.blur else 0.0 for spacing in scan.spacing if spacing < np.inf
     )
-    thickness = 4 * (1 - model.mixture.sizes.max()) * sample.weights.sum() / (found.edges.areas.sum() + 1e-9)
     recipe_for = partial(
         make_recipe,
         settings,
@@ -94,7 +94,7 @@ def make_plan(
         guidance.false_rims,
         relative_noise,
         spread=scan.tissue_spread,
-        thickness=thickness,
+        thickness=thickness(model, sample),
     )
     recipe = recipe_for(blur)
     tables = engine_labels(classes.seeds, model.mixture), engine_labels(classes.start_marks, model.mixture)

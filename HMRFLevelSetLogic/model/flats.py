@@ -18,7 +18,6 @@ _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
 _CREST = 0.7  # blur σ lowers a wall that is 2σ thick by this times σ² times its Laplacian
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
 _POINTS_FOR_A_MEDIAN = 3000
-_OUTER = (0.97, 0.997)  # quantiles of a class. A Gaussian's mean lies 2.17 times their distance inside the first
 _GAUSSIAN_SPLIT = 0.6  # a little under the 2/π of its variance that halving a Gaussian explains
 
 
@@ -98,23 +97,13 @@ class Flats:
             leaves[k] = np.average(nearest(levels, self._sharpened[own]) != k, weights=self.weights[own]) > 0.5
         return leaves
 
+    def sizes(self, levels: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:
+        """How many voxels are nearest to each level."""
+        return np.bincount(nearest(levels, self._centres), self._trust * weights, len(levels))
+
     def flat_shares(self, levels: np.ndarray) -> np.ndarray:
-        """Of the voxels nearest to each level, the share that is on no edge."""
-        owners = nearest(levels, self._centres)
-        flat, every = (np.bincount(owners, each, len(levels)) for each in (self._trust * self._flatness, self._trust))
-        return flat / (every + 1e-30)
-
-    def outer_level(self, levels: np.ndarray, side: int) -> float:
-        """Of the darkest (`side` 0) or the brightest (−1) material, if blur has pulled it inwards.
-
-        Where it is thickest it reaches its own level, and its intensities end there; but no further out than the blur
-        explains. A long tail, as of bone, says nothing.
-        """
-        own, sign = nearest(levels, self._centres) == side % len(levels), 1 if side else -1
-        if not self._trust[own].any():
-            return levels[side]
-        near, far = quantile(sign * self._centres[own], self._trust[own], _OUTER)
-        return sign * max(sign * levels[side], min(near - 2.17 * (far - near), sign * self.unblurred(levels)[side]))
+        """Of those voxels, the share that is on no edge."""
+        return self.sizes(levels, self._flatness) / (self.sizes(levels) + 1e-30)
 
     def in_every_channel(self, levels: np.ndarray) -> np.ndarray:
         """Components × channels. A further channel splits a material that shows distinct peaks in it."""

@@ -79,26 +79,31 @@ class Materials:
 
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats
-        blur_shifts = np.abs(flats.unblurred(levels) - levels)
-        solid = solid & (blur_shifts < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
+        unblurred = flats.unblurred(levels)
+        solid = solid & (np.abs(unblurred - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
         solid &= flats.flat_shares(levels) > _LEAST_FLAT
-        for side in (0, -1):
-            if not solid[side]:
-                means[side, 0] = flats.outer_level(levels, side)
+        means[[0, -1], 0] = np.where(solid, levels, unblurred)[[0, -1]]  # blur pulls thin walls and gaps inwards
         at_a_peak = np.isin(levels, flats.peaks.astype(np.float32)) & (means.shape[1] == 1)
         widths = np.select([~solid, at_a_peak], [0, flats.spreads(levels)], np.inf)
         return replace(mixture, means=means, widths=widths.astype(np.float32))
 
     def _grouped(self, mixture: Mixture, count: int) -> np.ndarray:
-        """Joins neighbouring components into classes, first those whose boundary explains least."""
-        classes, gaps = np.arange(len(mixture)), np.linalg.norm(np.diff(mixture.means, axis=0), axis=1)
-        # Phase contrast leaves a thin, dark fringe in the air beside a material.
-        if len(mixture) > count and not mixture.solid[0] and mixture.solid[1] and gaps[0] < gaps[1]:
-            classes -= classes > 0
+        """Joins neighbouring components into classes, first those whose boundary explains least.
+
+        That is its share of the edges, and of the variance: a dark fringe takes all the edges of the air beside it.
+        """
+        classes, sizes = np.arange(len(mixture)), self.flats.sizes(mixture.means[:, 0]) + 1e-9
+        # No step counts for more than the contrast, so that a little metal does not outweigh all else.
+        gaps = np.minimum(np.linalg.norm(np.diff(mixture.means, axis=0), axis=1), self.flats.contrast)
+        places = np.append(0, np.cumsum(gaps))
+
+        def scatter(joined: np.ndarray) -> float:
+            centres = np.bincount(joined, sizes * places) / np.bincount(joined, sizes)
+            return float(sizes @ np.square(places - centres[joined])) + 1e-30
+
+        def loss(joined: np.ndarray) -> float:
+            return self.steps.joined(mixture.means[:, 0], joined).sum() + scatter(joined) / scatter(0 * joined)
+
         while classes[-1] >= count:
-            cuts = np.flatnonzero(np.diff(classes))
-            joined = [classes - (classes > classes[cut]) for cut in cuts]
-            losses = np.array([self.steps.joined(mixture.means[:, 0], each).sum() for each in joined])
-            # Materials that never touch explain no edge between them; then the nearer two are joined.
-            classes = joined[int(np.argmin(losses + _WANTED[0] * gaps[cuts] / gaps.max()))]
+            classes = min((classes - (classes > cut) for cut in range(classes[-1])), key=loss)
         return classes

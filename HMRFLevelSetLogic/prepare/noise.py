@@ -13,8 +13,8 @@ from .nodes import Nodes
 from .sample import Sample, leftover_terms, patch_terms
 
 _FLATTEST = 0.3  # the share of each class whose roughness is taken for noise
-_LOW_TAIL = 0.05  # of a class's structure, which edges do not reach
-_TEXTURE = 1.4  # even the plainest tissue has about this much more variance in its slopes than its noise explains
+_LOW_TAIL = 0.01  # of a class's structure, which edges do not reach
+_TEXTURE = 0.4  # of the variance: even the plainest tissue has about this much more in its slopes
 _LOUDEST = 3  # times the deviation elsewhere. More is a class that shows its edges
 _UNEVEN = 1.5  # the variance in a class's flat places, over that in its quietest
 _FEWEST = 200  # points that a class needs to be asked
@@ -38,43 +38,43 @@ def rough_noise(sample: Sample) -> np.ndarray:
     return np.sqrt([_variance(each, _freedoms(sample)[1], _FLATTEST) if len(each) else 0.0 for each in varied])
 
 
-def class_noise(sample: Sample, labels: np.ndarray, solid: np.ndarray, box: Region) -> tuple[float, NoiseMap]:
-    """The deviation of the white noise that would disturb a boundary as much as the scan's own noise does.
+def class_noise(
+    sample: Sample, labels: np.ndarray, solid: np.ndarray, gaps: np.ndarray, box: Region
+) -> tuple[float, NoiseMap]:
+    """The deviation of the white noise that would disturb the weakest boundary as much as the scan's own noise does.
 
-    Reconstruction filters correlate neighbouring voxels, which moves noise from a patch's roughness into its slopes.
-    The class that shows this least has the least anatomy in its slopes, and gives the factor. A class that is not
-    `solid` has only edges, and is asked only if no other answers.
+    `gaps` lead from each class to its nearest, and the two at the smallest are asked. Reconstruction filters correlate
+    neighbouring voxels, which moves noise from a patch's roughness into its slopes. The class that shows this least has
+    the least anatomy in its slopes, and gives the factor. One that is not `solid` has only edges there.
     """
     smooth, rough = _freedoms(sample)
     chosen = np.flatnonzero(sample.complete[: sample.even])
     chosen = chosen if len(chosen) > _FEWEST else np.arange(sample.even)
     structure, roughness = (each[:, chosen].mean(axis=0) for each in (sample.structure, sample.roughness))
-    variances: list[float] = []
-    factors, unclipped, quiet = [], [], np.zeros(len(chosen))
-    counts = np.bincount(labels[chosen])
-    for label in sorted(np.flatnonzero(counts >= min(_FEWEST, counts.max())), key=lambda label: not solid[label - 1]):
-        if variances and not solid[label - 1]:
-            break
-        own = (labels[chosen] == label) & (roughness > 0)
-        blank = 1 - np.count_nonzero(own) / counts[label]
-        if blank > _FLATTEST:  # masked, or drawn without noise
+    counts, quiet = np.bincount(labels[chosen], minlength=len(solid) + 1)[1:], np.zeros(len(chosen))
+    variances, factors = np.zeros((2, len(solid)))
+    for k in np.flatnonzero(counts >= min(_FEWEST, counts.max())):
+        own = (labels[chosen] == k + 1) & (roughness > 0)
+        # The darkest class may be masked and the brightest clipped; any other that is blank has next to no noise.
+        if own.sum() < (1 - _FLATTEST) * counts[k] and (k in (0, len(solid) - 1) or not own.any()):
             continue
         flat = own & (structure <= np.quantile(structure[own], _FLATTEST))
         # Noise is in every patch, so the smoothest bound it; fine structure leaves some patches free.
         bound = min(
             _UNEVEN * _variance(roughness[own], rough, _LOW_TAIL), sample.centre[:, chosen[own]].var(axis=1).mean()
         )
-        if variance := min(_variance(roughness[flat], rough, 0.5), float(bound)):
-            variances.append(variance)
-            unclipped += [variance] * int(blank == 0)
-            factors.append(_variance(structure[own], smooth, _LOW_TAIL) / variance)
+        variances[k] = min(_variance(roughness[flat], rough, 0.5), float(bound))
+        if variances[k] and solid[k]:
+            factors[k] = _variance(structure[own], smooth, _LOW_TAIL) / variances[k]
             # Noise of any strength keeps the ratio of structure to roughness, and an edge raises it.
-            plain = own & (structure < _LOUDEST * factors[-1] * roughness)
-            quiet[plain] = variance / roughness[plain]
-    if not variances:
-        return 0.0, _mapped(sample, chosen, quiet, box)
-    variance = np.median(np.minimum(variances, _LOUDEST**2 * min(unclipped, default=np.inf)))
-    noise = float(np.sqrt(variance * np.clip(min(factors) / _TEXTURE, 1, _LOUDEST**4)))
+            plain = own & (structure < _LOUDEST * factors[k] * roughness)
+            quiet[plain] = variances[k] / roughness[plain]
+    noise = 0.0
+    if (asked := factors > 0 if factors.any() else variances > 0).any():
+        quietest = variances[asked].min()
+        asked &= gaps <= np.sort(gaps[asked])[:2].max()
+        variance = np.minimum(variances[asked], _LOUDEST**2 * quietest).mean()
+        noise = float(np.sqrt(variance * np.clip(factors[asked].min() - _TEXTURE, 1, _LOUDEST**4)))
     return min(noise, sample.most_noise), _mapped(sample, chosen, quiet, box)
 
 

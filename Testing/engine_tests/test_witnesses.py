@@ -125,9 +125,3 @@ def test_two_materials_whose_peaks_merge_are_split_before_a_speck_gets_a_class()
     materials = materials_of(ndimage.gaussian_filter(1.0 * sharp, 0.6) + noise(2))
     materials.levels = np.array([0, 1.07])
     np.testing.assert_allclose(materials.mixture(3).means[:, 0], (0, 1, 1.14), atol=0.04)
-
-
-def test_the_levels_of_a_foam_are_where_its_intensities_end():
-    flats = materials_of(foam()[0] + noise(2)).flats
-    found = [flats.outer_level(np.array([0.4, 1.0]), side) for side in (0, -1)]
-    np.testing.assert_allclose(found, (0.2, 1.2), atol=0.04)
