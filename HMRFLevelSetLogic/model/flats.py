@@ -118,9 +118,16 @@ class Flats:
                 groups += [([*mean, peak], own[nearest(peaks, values[own]) == k]) for k, peak in enumerate(peaks)]
         return np.array([mean for mean, _ in groups])
 
+    def _squared_distances(self, means: np.ndarray) -> np.ndarray:
+        return np.square(self.values[:, None] - means.T[:, :, None]).sum(axis=0)
+
+    def misfit(self, means: np.ndarray) -> float:
+        """The flat places' squared distances from their nearest means, each up to the contrast."""
+        return float(self.weights @ np.minimum(self._squared_distances(means).min(axis=0), self.contrast**2))
+
     def best_split(self, means: np.ndarray) -> Split:
         """Otsu's split of the component that is widest and least like one Gaussian, in any one channel."""
-        owners = np.square(self.values[:, None] - means.T[:, :, None]).sum(axis=0).argmin(axis=0)
+        owners = self._squared_distances(means).argmin(axis=0)
         # Where no component has two values, the new one stays empty.
         best, most = Split(0, np.array([means[0], (means[0] + means[-1] + (len(means) == 1)) / 2]), 0.0), 0.0
         for k in np.flatnonzero(np.bincount(owners) > 1).tolist():

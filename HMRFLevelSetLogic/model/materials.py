@@ -68,21 +68,32 @@ class Materials:
         return replace(Mixture.at(mixture.means[kept], classes[kept]), widths=mixture.widths[kept])
 
     def _with_one_more(self, means: np.ndarray, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Two materials whose peaks merge, or else one with any edges of its own, before half of a large one."""
+        """Two materials whose peaks merge, or one with any edges of its own, before half of a large one.
+
+        Where there are both, the flat places decide.
+        """
         k, halves, between = self.flats.best_split(means)
+        split = np.vstack([np.delete(means, k, axis=0), halves]), np.append(np.delete(solid, k), [True, True])
+        levels = np.unique(means[:, 0])
+        # An edge's share goes by its height. A faint material is judged by its area alone.
+        areas = {
+            at: gain / min(np.abs(levels - at).min(), self.flats.contrast)
+            for gain, at in self.steps.missing(levels, *_WANTED)
+        }
+        if not areas:
+            return split
+        level = max(areas, key=lambda at: (not self._only_blur(at, levels), areas[at]))
+        more = np.vstack([means, [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]])
         bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * self.flats.contrast
-        if not bimodal and (missing := self.steps.missing(levels := np.unique(means[:, 0]), *_WANTED)):
-            level = min((at for _, at in missing), key=lambda at: self._only_blur(at, levels))
-            mean = [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]
-            return np.vstack([means, mean]), np.append(solid, False)
-        return np.vstack([np.delete(means, k, axis=0), halves]), np.append(np.delete(solid, k), [True, True])
+        return split if bimodal and self.flats.misfit(split[0]) < self.flats.misfit(more) else (more, np.append(solid, False))
 
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats
         unblurred = flats.unblurred(levels)
         solid = solid & (np.abs(unblurred - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
         solid &= flats.flat_shares(levels) > _LEAST_FLAT
-        means[[0, -1], 0] = np.where(solid, levels, unblurred)[[0, -1]]  # blur pulls thin walls and gaps inwards
+        bounds = np.array([-np.inf, *(levels[1:] + levels[:-1]) / 2, np.inf])
+        means[:, 0] = np.where(solid, levels, np.clip(unblurred, bounds[:-1], bounds[1:]))
         at_a_peak = np.isin(levels, flats.peaks.astype(np.float32)) & (means.shape[1] == 1)
         widths = np.select([~solid, at_a_peak], [0, flats.spreads(levels)], np.inf)
         return replace(mixture, means=means, widths=widths.astype(np.float32))

@@ -26,7 +26,10 @@ _NEIGHBOURS = (5, 15)  # by nearness: far enough to show a slope, and near enoug
 
 
 def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast: float, degree: int) -> Field:
-    """The best of these flat fields, which differ in how shading acts, with its values. `weights` mark plateaus."""
+    """The best of these flat fields, which differ in how shading acts, with its values. A tie goes to the first.
+
+    `weights` mark plateaus.
+    """
     if not degree or not weights.any():
         return fields[0]
     basis = basis_on(sample.nodes, min(degree, max(_DEGREES)))
@@ -42,7 +45,7 @@ def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast:
         values = np.where(shows, field.corrected(raw, sample.cells[points]), raw)[0]
         return _width(values, shares / shares.sum(), _judging(sample, contrast) * contrast, sample.chances[points])
 
-    return min(fitted, key=width)
+    return min(fitted, key=lambda field: width(field) + _CHANCE * (field is not fitted[0]))
 
 
 def absorbs(field: Field, sample: Sample, weights: np.ndarray, contrast: float) -> bool:

@@ -10,6 +10,7 @@ from .flats import Flats, nearest
 
 _STRONG = 6  # an edge counts when it is this many times as high as the spread of the materials at its ends
 _FLANK = 0.2  # of an edge's height at each end: a new boundary that cuts it there does not explain it
+_BRIGHTEST = 0.02  # of the usual evidence, for a level above all: edges that are cut short end only between levels
 _CANDIDATES = (np.arange(32) + 0.5) / 32  # quantiles of the unexplained ends
 
 
@@ -55,11 +56,12 @@ class Steps:
         apart = np.abs(ends - levels[owners]) > spreads * spread[owners]
         ends, shares, gaps = ends[apart], shares[apart], np.searchsorted(levels, ends[apart])
         found = []
-        for own in gaps == np.unique(gaps)[:, None]:
+        for gap in np.unique(gaps):
+            own, least = gaps == gap, worth * (_BRIGHTEST if gap == len(levels) else 1)
             # The best candidate says only how much there is to gain. The mean of the ends is a far steadier level.
             if (
-                shares[own].sum() > worth
-                and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > worth
+                shares[own].sum() > least
+                and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > least
             ):
                 found.append((most, float(np.average(ends[own], weights=shares[own]))))
         return sorted(found, reverse=True)
