@@ -30,7 +30,7 @@ class Materials:
         values, raw_heights = sample.level, edges.heights
         if field is not None:
             ends = field.corrected(np.broadcast_to(edges.ends, (len(values), *edges.ends.shape)), edges.cells)[0]
-            values, edges = field.corrected(values, sample.cells), edges._replace(ends=ends)
+            values, edges = field.corrected(values, sample.cells), replace(edges, ends=ends)
         # In doubt, one class too many is the lesser harm: users can merge.
         self.flats = max((Flats(sample, values, edges, slope) for slope in FLAT), key=lambda each: len(each.peaks))
         self.steps = Steps(edges, raw_heights, self.flats)

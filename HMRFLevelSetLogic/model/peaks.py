@@ -65,4 +65,13 @@ class Density:
             peaks.remove(min(pair, key=density.__getitem__))
             near = peaks[max(weakest - 1, 0) : weakest + 2]
             evidence[max(weakest - 1, 0) : weakest + 2] = map(self._evidence, near, near[1:])
-        return self._middle + self._linear * np.sinh((np.array(peaks) + self._first) / self._bins)
+        centres = np.array([_centre(finest, peak, peaks) for peak in peaks])
+        return self._middle + self._linear * np.sinh((centres + self._first) / self._bins)
+
+
+def _centre(density: np.ndarray, peak: int, peaks: list[int]) -> float:
+    """Of the peak's top. Its highest bin is largely chance, and all that follows from it would be."""
+    bins = np.arange(len(density))
+    own = np.abs(bins - np.array(peaks)[:, None]).argmin(axis=0) == peaks.index(peak)
+    tops = ndimage.label(own & (density > DIP * density[peak]))[0]
+    return float(np.average(bins, weights=(tops == tops[peak]) * (density - DIP * density[peak])))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..voxels.grid import Region
 from .patches import read_around
 from .sample import Sample
 from .scan import Scan
-from .statistics import quantile
+from .statistics import median, quantile
 
 _RAYS = 8000
 _REACH = 8  # voxels each way, which spans an edge with a blur of three
@@ -21,7 +22,8 @@ _STEEP = 3.5  # times the usual slope; Gaussian noise exceeds it at one voxel in
 _TALL = 0.75  # the quantile of the heights that is the contrast: above most texture, and below a little metal
 
 
-class Edges(NamedTuple):
+@dataclass(frozen=True)
+class Edges:
     """A sample of the first channel's edges."""
 
     ends: np.ndarray  # the lower and the higher level × edges
@@ -33,10 +35,16 @@ class Edges(NamedTuple):
     def heights(self) -> np.ndarray:
         return self.ends[1] - self.ends[0]
 
-    @property
+    @cached_property
     def contrast(self) -> float:
-        """The height of a tall edge; without any, the working range."""
-        return float(quantile(self.heights, self.areas, _TALL)) if len(self.areas) else 1.0
+        """The height of a tall edge; without any, the working range.
+
+        Faint rings in a wide margin of air can have more area than the part's edges, but not more area times height.
+        """
+        if not len(self.areas):
+            return 1.0
+        weighty = median(self.heights, self.areas * np.minimum(self.heights, 1))
+        return max(float(quantile(self.heights, self.areas, _TALL)), weighty / 2)
 
 
 def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges:
