@@ -10,7 +10,9 @@ from .flats import Flats, nearest
 
 _STRONG = 6  # an edge counts when it is this many times as high as the spread of the materials at its ends
 _FLANK = 0.2  # of an edge's height at each end: a new boundary that cuts it there does not explain it
-_BRIGHTEST = 0.02  # of the usual evidence, for a level above all: edges that are cut short end only between levels
+# Edges that are cut short end between two levels, and noise just beyond one. So a level that is this many times further
+# above the brightest than it need be takes only this share of the usual evidence.
+_FAR, _RARE = 1.3, 0.02
 _CANDIDATES = (np.arange(32) + 0.5) / 32  # quantiles of the unexplained ends
 
 
@@ -57,11 +59,11 @@ class Steps:
         ends, shares, gaps = ends[apart], shares[apart], np.searchsorted(levels, ends[apart])
         found = []
         for gap in np.unique(gaps):
-            own, least = gaps == gap, worth * (_BRIGHTEST if gap == len(levels) else 1)
+            own, least = gaps == gap, worth
             # The best candidate says only how much there is to gain. The mean of the ends is a far steadier level.
-            if (
-                shares[own].sum() > least
-                and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > least
-            ):
-                found.append((most, float(np.average(ends[own], weights=shares[own]))))
+            level = float(np.average(ends[own], weights=shares[own]))
+            if level > levels[-1] + _FAR * spreads * spread[-1]:
+                least *= _RARE
+            if shares[own].sum() > least and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > least:
+                found.append((most, level))
         return sorted(found, reverse=True)

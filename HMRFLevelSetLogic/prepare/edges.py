@@ -13,7 +13,7 @@ from ..voxels.grid import Region
 from .patches import read_around
 from .sample import Sample
 from .scan import Scan
-from .statistics import median, quantile
+from .statistics import quantile
 
 _RAYS = 8000
 _REACH = 8  # voxels each way, which spans an edge with a blur of three
@@ -37,14 +37,8 @@ class Edges:
 
     @cached_property
     def contrast(self) -> float:
-        """The height of a tall edge; without any, the working range.
-
-        Faint rings in a wide margin of air can have more area than the part's edges, but not more area times height.
-        """
-        if not len(self.areas):
-            return 1.0
-        weighty = median(self.heights, self.areas * np.minimum(self.heights, 1))
-        return max(float(quantile(self.heights, self.areas, _TALL)), weighty / 2)
+        """The height of a tall edge; without any, the working range."""
+        return float(quantile(self.heights, self.areas, _TALL)) if len(self.areas) else 1.0
 
 
 def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges:
