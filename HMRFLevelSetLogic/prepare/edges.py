@@ -46,7 +46,7 @@ def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges
     slopes = np.linalg.norm(sample.gradient[0], axis=0)
     # Where most of what is not blank is an edge, as in a drawing, the usual slope is an edge's own.
     steep = slopes > min(_STEEP * sample.usual_slope, slopes.max() / 2)
-    points, weights = sample.drawn(np.where(steep, 1.0, 0), _RAYS)  # alike, so that rare materials keep their share
+    points, weights = sample.drawn(steep * np.sign(sample.weights), _RAYS)  # alike, so that rare materials keep theirs
     weights *= sample.weights[points]
     if not len(points):
         return Edges(np.zeros((2, 0), np.float32), np.zeros(0), points)
