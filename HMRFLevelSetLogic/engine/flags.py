@@ -9,7 +9,7 @@ import numpy as np
 from ..model.flats import nearest
 from ..model.materials import FOUND, UNEXPLAINED, Materials
 from ..model.mixture import Mixture
-from ..prepare.statistics import median
+from ..prepare.statistics import median, quantile
 from ..result import Flag, Result
 from ..settings import MAX_CLASSES
 from .plan import Plan
@@ -26,7 +26,9 @@ def quality_flags(plan: Plan, result: Result) -> Iterator[Flag]:
         if not stage.converged and not (problem.recipe.time_step and stage is result.stages[-1]):
             yield Flag("no-convergence", f"{stage.name} did not settle: {stage.stopped_because}.")
     if (field := problem.model.field) is not None:
-        low, high = np.quantile(field.stretch(plan.survey.sample.off_grid(field.values[0])), (0.005, 0.995))
+        sample = plan.survey.sample
+        shows = field.shows_in(field.response(plan.fitter.values(field).T)[:, 0], plan.survey.edges.contrast)
+        low, high = quantile(field.stretch(sample.off_grid(field.values[0])), sample.weights * shows, (0.005, 0.995))
         if high > _WIDEST_GAIN * low:
             message = f"The bias field varies {high / low:.0f}-fold, and may have absorbed a class; try no field."
             yield Flag("implausible-field", message, {"bias": "none"})
@@ -45,7 +47,9 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
     mixture = plan.problem.model.mixture.ordered()
     names = {each.label: each.name for each in result.classes if each.voxels}
     labels, materials = plan.classes.table(mixture)[1:], plan.fitter.materials(plan.problem.model.field)
-    levels = mixture.means[:, 0]
+    levels = mixture.means[:, 0].copy()
+    if levels[-2] < materials.levels[-1] < levels[-1]:  # the edges of thin walls end short of their material's level
+        levels[-1] = materials.levels[-1]
     unexplained = materials.steps.joined(levels, labels)
     for gain, level in materials.steps.missing(levels, *FOUND):
         unexplained[labels[nearest(levels, np.array(level))]] += gain
@@ -60,12 +64,9 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
 
 
 def _supported(plan: Plan, mixture: Mixture, k: int, materials: Materials) -> bool:
-    """Whether a valley of the histogram parts component k from the next, or edges do."""
+    """Whether component k and the next are two of the scan's materials, or a slope parts them."""
     low, high = mixture.means[k : k + 2]
-    if np.abs(high - low).argmax() > 0 or materials.flats.density.parts(low[0], high[0]):
-        return True
-    beyond_noise = high[0] - low[0] > FOUND[1] * mixture.widths[k : k + 2].max()
-    if beyond_noise and materials.steps.across((low[0] + high[0]) / 2) > FOUND[0]:
+    if np.abs(high - low).argmax() > 0 or np.not_equal(*nearest(materials.levels, mixture.means[k : k + 2, 0])):
         return True
     sample = plan.survey.sample
     position = (plan.fitter.values(plan.problem.model.field)[0] - low[0]) / (high[0] - low[0] + 1e-12)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..model.field import Field
-from ..model.flats import flatness, plateaus
+from ..model.flats import flatness
 from ..model.kmeans import Clustering
 from ..model.materials import Materials
 from ..model.mixture import Mixture, cheapest
@@ -48,7 +48,7 @@ class Fitter:
         fields = [Field.flat(sample.nodes, gain, lift)]
         if may_have_air and (bias == "additive" or np.any(np.abs(darkest - zero) > _OFF_ZERO)):
             fields.append(Field.flat(sample.nodes, 1, -darkest))
-        field = sharpest(fields, *self._plateaus, degree)
+        field = sharpest(fields, sample, self.survey.edges.contrast, degree)
         field = field.levelled(field.values, sample)[0]
         return replace(field, anchor=field.trend)
 
@@ -57,11 +57,6 @@ class Fitter:
         sample = self.survey.sample
         values = sample.level if self.em.mixed_voxels else sample.centre
         return field.corrected(values, sample.cells) if field else values
-
-    @cached_property
-    def _plateaus(self) -> tuple[Sample, np.ndarray, float]:
-        sample, contrast = self.survey.sample, self.survey.edges.contrast
-        return sample, sample.trust * plateaus(sample, contrast), contrast
 
     @cached_property
     def _flat_weights(self) -> np.ndarray:
@@ -122,6 +117,6 @@ class Fitter:
         response, widths = field.response(model.mixture.means)[:, 0], model.mixture.widths
         uneven = widths**2 > sample.usual_structure * _NOISE_IN_A_WIDTH + np.square(_UNEVEN * response)
         uneven = uneven & field.shows_in(response, self.survey.edges.contrast)
-        if not uneven.any() or not absorbs(field, *self._plateaus):
+        if not uneven.any() or not absorbs(field, self.survey.sample, self.survey.edges.contrast):
             return fit
         return em.fit(replace(model, field=replace(field.with_trend(field.anchor), held=True)), sample, tolerance)

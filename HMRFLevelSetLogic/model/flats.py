@@ -26,13 +26,13 @@ def flatness(sample: Sample, contrast: float, slope: float = FLAT[0]) -> np.ndar
     return _biweight(sample.slope**2, (_NOISY * sample.usual_slope) ** 2 + (slope * contrast) ** 2)
 
 
-def plateaus(sample: Sample, contrast: float) -> np.ndarray:
-    """1 on a plateau alone. A crest's height depends on its wall's thickness."""
-    return _biweight(sample.structure.sum(axis=0), 2 * _NOISY * sample.usual_structure + (FLAT[1] * contrast) ** 2)
+def plateaus(sample: Sample, ripple: np.ndarray | float) -> np.ndarray:
+    """1 on a plateau, which varies by little more than noise and `ripple`. A crest's height depends on its wall."""
+    return _biweight(sample.structure.sum(axis=0), 2 * _NOISY * sample.usual_structure + np.square(ripple) + 1e-12)
 
 
-def _biweight(squares: np.ndarray, limit: float) -> np.ndarray:
-    return np.square(np.clip(1 - squares / np.float32(limit), 0, 1))
+def _biweight(squares: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    return np.square(np.clip(1 - squares / np.asarray(limit, np.float32), 0, 1))
 
 
 def nearest(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -62,9 +62,8 @@ class Flats:
         axes = sample.gradient.shape[1]
         self._white = sample.roughness[0, flat] * (2.0**-axes - 3.0**-axes)  # an edge's ends average fewer voxels
         middle = median(edges.ends.mean(axis=0), edges.areas) if len(edges.areas) else 0.5
-        self.density = Density(self.values[0], self.weights, self._voxels, middle, self.contrast)
         # Thin walls of a material make a peak of their own, short of its level. Without the blur they reach it.
-        peaks = self.density.peaks()
+        peaks = Density(self.values[0], self.weights, self._voxels, middle, self.contrast).peaks()
         reach = ((peaks - peaks[:, None]) * (self.unblurred(peaks)[:, None] - peaks) > 0).any(axis=1)
         self.peaks = peaks[~reach | reach.all()]
 

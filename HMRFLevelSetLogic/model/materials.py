@@ -85,7 +85,11 @@ class Materials:
         level = max(areas, key=lambda at: (not self._only_blur(at, levels), areas[at]))
         more = np.vstack([means, [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]])
         bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * self.flats.contrast
-        return split if bimodal and self.flats.misfit(split[0]) < self.flats.misfit(more) else (more, np.append(solid, False))
+        return (
+            split
+            if bimodal and self.flats.misfit(split[0]) < self.flats.misfit(more)
+            else (more, np.append(solid, False))
+        )
 
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats

@@ -48,12 +48,6 @@ class Density:
         standard_error = np.sqrt(DIP**2 * variance[peak] + variance[valley] + 1e-30)
         return float((DIP * density[peak] - density[valley]) / standard_error)
 
-    def parts(self, low: float, high: float) -> bool:
-        """Whether a valley lies between these two values."""
-        bins = np.rint(self._warped(np.array([low, high]))).astype(int) - self._first
-        bins = np.clip(bins, 0, self._sums.shape[1] - 1)
-        return self._evidence(*np.sort(bins).tolist()) > 0
-
     def peaks(self) -> np.ndarray:
         """Starts from every maximum, and lets the lower of the least distinct two go until all are distinct."""
         finest = self._under(0)[0]

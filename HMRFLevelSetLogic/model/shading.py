@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -37,10 +38,9 @@ class Basis:
         self._axes = [legendre.legvander(np.linspace(-1, 1, n), degree) for n in nodes.shape]
         rarity = np.maximum(self.degrees / 2, 1)  # shading is mostly a slope and a bowl
         self._mixing = np.linalg.inv(np.linalg.cholesky(self._penalty(degree, lengths) * np.outer(rarity, rarity))).T
-        z, y, x = (
-            (mean @ axis)[:, term] for mean, axis, term in zip(self._averaging, self._axes, self._terms, strict=True)
-        )
-        self.at_tiles = (z[:, None, None] * y[:, None] * x).reshape(np.prod(self.shape), -1) @ self._mixing
+        z, y, x = (mean @ axis for mean, axis in zip(self._averaging, self._axes, strict=True))
+        self.at_tiles = self._products((z[:, None, None], y[:, None], x))
+        self._strides = [along.step for along in nodes.indices]
 
     def pooled(
         self, count: int, components: np.ndarray, cells: np.ndarray, weights: np.ndarray, values: np.ndarray
@@ -51,11 +51,20 @@ class Basis:
         usual = np.square(totals).sum(axis=1, keepdims=True) / (totals.sum(axis=1, keepdims=True) + 1e-30)
         return totals / (totals + _FULL_TILE * usual + 1e-30), sums / (totals + 1e-30)
 
-    def at(self, cells: np.ndarray) -> np.ndarray:
-        """Cells × terms."""
-        places = np.unravel_index(cells, [len(axis) for axis in self._axes])
-        z, y, x = (axis[:, term][place] for axis, term, place in zip(self._axes, self._terms, places, strict=True))
-        return z * y * x @ self._mixing
+    def at(self, cells: np.ndarray, along: int | None = None) -> np.ndarray:
+        """Cells × terms: their values, or their change over one voxel `along` an axis."""
+        axes, places = list(self._axes), np.unravel_index(cells, [len(axis) for axis in self._axes])
+        if along is not None:
+            axes[along] = (
+                np.gradient(axes[along], self._strides[along], axis=0) if len(axes[along]) > 1 else 0 * axes[along]
+            )
+        return self._products(axis[place] for axis, place in zip(axes, places, strict=True))
+
+    def _products(self, factors: Iterable[np.ndarray]) -> np.ndarray:
+        """The terms, from the polynomials along z, y and x, which come last."""
+        z, y, x = (factor[..., term] for factor, term in zip(factors, self._terms, strict=True))
+        terms = z * y * x
+        return terms.reshape(np.prod(terms.shape[:-1]), -1) @ self._mixing
 
     def tile_means(self, grid: np.ndarray) -> np.ndarray:
         return separable(grid, self._averaging).ravel()

@@ -1,7 +1,7 @@
 """A first field that needs no classes: the one under which the plateaus' histogram is sharpest (Likar et al. 2001).
 
 All of it works on logarithms, where a gain is a shift. Sharpening can settle with one material on another's level, so
-it is also started from the slopes between neighbouring plateaus, which cannot.
+it is also started from the slopes on the plateaus, which cannot.
 """
 
 from __future__ import annotations
@@ -11,33 +11,33 @@ from scipy import ndimage, special
 
 from ..prepare.sample import Sample
 from .field import Field
+from .flats import plateaus
 from .shading import Basis, basis_on
 
 _DEGREES = (2, 4)
 _POINTS = 8000
 _KERNELS = np.geomspace(0.15, 0.04, 8)  # of the contrast, one for each step
 _JUDGING_KERNELS = np.array([0.025, 0.006])  # the second sees materials that lie close together
-_KERNEL_IN_NOISE = 0.3
+_KERNEL_IN_NOISE = 0.3  # a kernel that is far narrower than the noise sees only the sample's chance
 _TILES_ALIKE, _MOST_INDEPENDENT = 6, 100  # how many plateaus count as independent, against a unit prior on each term
 _CHANCE, _CLEARLY = 0.03, 0.1  # changes in the log of the peaks' width: what sampling gives, and what it does not
 _SLIGHT = 0.03  # of the contrast: a change of the field that moves no boundary
 _SLOPE_STEPS, _LAST_STEPS = 8, 16
-_NEIGHBOURS = (5, 15)  # by nearness: far enough to show a slope, and near enough to be of one material
+# A plateau may vary by this share of its level, as under a tenfold fall-off across 60 voxels; but by no more than this
+# share of the contrast.
+_RIPPLE, _MOST_RIPPLE = 0.08, 0.12
 
 
-def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast: float, degree: int) -> Field:
-    """The best of these flat fields, which differ in how shading acts, with its values. A tie goes to the first.
-
-    `weights` mark plateaus.
-    """
-    if not degree or not weights.any():
+def sharpest(fields: list[Field], sample: Sample, contrast: float, degree: int) -> Field:
+    """The best of these flat fields, which differ in how shading acts, with its values. A tie goes to the first."""
+    points, shares = sample.drawn(_on_plateaus(fields[0], 0, sample, contrast), _POINTS)
+    if not degree or not len(points):
         return fields[0]
     basis = basis_on(sample.nodes, min(degree, max(_DEGREES)))
     fitted = [
-        field.with_trend(np.array([_trend(field, c, sample, weights, contrast, basis) for c in range(len(field.lift))]))
+        field.with_trend(np.array([_trend(field, c, sample, contrast, basis) for c in range(len(field.lift))]))
         for field in fields
     ]
-    points, shares = sample.drawn(weights, _POINTS)
 
     def width(field: Field) -> float:
         raw = sample.level[:, points]
@@ -48,9 +48,9 @@ def sharpest(fields: list[Field], sample: Sample, weights: np.ndarray, contrast:
     return min(fitted, key=lambda field: width(field) + _CHANCE * (field is not fitted[0]))
 
 
-def absorbs(field: Field, sample: Sample, weights: np.ndarray, contrast: float) -> bool:
+def absorbs(field: Field, sample: Sample, contrast: float) -> bool:
     """Whether the field has gone far from its anchor without making the plateaus' peaks any sharper."""
-    if not (seen := _plateaus(field, 0, sample, weights, contrast)):
+    if not (seen := _plateaus(field, 0, sample, contrast)):
         return False
     points, shares, logs, unit = seen
     new, old = (logs - sample.off_grid(each)[0, points] for each in (field.trend, field.anchor))
@@ -60,31 +60,37 @@ def absorbs(field: Field, sample: Sample, weights: np.ndarray, contrast: float) 
     return bool(moved > _SLIGHT * unit and sharper < _CLEARLY)
 
 
+def _on_plateaus(field: Field, channel: int, sample: Sample, contrast: float) -> np.ndarray:
+    """The points' weights. A gain makes its own slope, and that of any texture, in proportion to the level."""
+    level = field.lift[channel] / field.gain + sample.level[channel] if field.gain else contrast / 2
+    return sample.trust * plateaus(sample, np.minimum(_RIPPLE * level, _MOST_RIPPLE * contrast))
+
+
 def _plateaus(
-    field: Field, channel: int, sample: Sample, weights: np.ndarray, contrast: float
+    field: Field, channel: int, sample: Sample, contrast: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
     """Points that show the field, their shares and logarithms, and the contrast among those logarithms."""
     values = sample.level[channel].astype(float)
     response = field.lift[channel] + field.gain * values
     # Small plateaus of a bright material say more than a vast one that is nearly dark.
-    points, shares = sample.drawn(weights * np.where(field.shows_in(response, contrast), response, 0), _POINTS)
+    says = np.where(field.shows_in(response, contrast), response, 0)
+    points, shares = sample.drawn(_on_plateaus(field, channel, sample, contrast) * says, _POINTS)
     if not len(points):
         return None
     logs = np.log(response[points]) / field.gain if field.gain else values[points]
     return points, shares / shares.sum(), logs, contrast / float(np.average(response[points], weights=shares))
 
 
-def _trend(
-    field: Field, channel: int, sample: Sample, weights: np.ndarray, contrast: float, basis: Basis
-) -> np.ndarray:
-    if not (seen := _plateaus(field, channel, sample, weights, contrast)):
+def _trend(field: Field, channel: int, sample: Sample, contrast: float, basis: Basis) -> np.ndarray:
+    if not (seen := _plateaus(field, channel, sample, contrast)):
         return np.zeros(sample.nodes.shape, np.float32)
     points, shares, logs, unit = seen
-    tiles = basis.tile_of[sample.cells[points]]
-    design, kernels = basis.at(sample.cells[points]), _KERNELS * unit
+    cells = sample.cells[points]
+    design, kernels, judging = basis.at(cells), _KERNELS * unit, _judging(sample, contrast) * unit
     design -= (centre := shares @ design)
-    pairs, judging = _neighbours(sample, points), _judging(sample, contrast) * unit
-    independent = min(1 / np.square(np.bincount(tiles, shares)).sum() / _TILES_ALIKE, _MOST_INDEPENDENT)
+    slopes = sample.gradient[channel][:, points] / (field.lift[channel] + field.gain * sample.level[channel, points])
+    slope_design = np.vstack([basis.at(cells, along=axis) for axis in sample.lattice.axes])
+    independent = min(1 / np.square(np.bincount(basis.tile_of[cells], shares)).sum() / _TILES_ALIKE, _MOST_INDEPENDENT)
     normal, prior = design.T * shares @ design, np.eye(design.shape[1]) / independent
 
     def sharpened(terms: np.ndarray, widths: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -98,17 +104,17 @@ def _trend(
     def score(terms: np.ndarray) -> float:
         return _width(logs - design @ terms, shares, judging, sample.chances[points]) + terms @ prior @ terms / 2
 
-    terms = flat = np.zeros(len(prior))
-    for degree in np.unique(np.minimum(_DEGREES, basis.degrees.max(initial=0))):  # a higher one must earn its place
+    terms = np.zeros(len(prior))
+    for step, degree in enumerate(_DEGREES, 1):  # a higher one must earn its place
         free = basis.degrees <= degree
+        prior /= 1 + terms @ terms  # a strong fall-off has strong higher terms too
         sloped = np.zeros(len(prior))
-        sloped[free] = _from_slopes(logs, design[:, free], pairs)
-        sloped = sharpened(sloped, kernels[len(kernels) // 2 :], free)
-        # On to the optimum under the kernel that judges, which depends less on chance than the ways there.
-        start = min(sharpened(flat, kernels, free), sloped, key=score)
-        rival = sharpened(start, np.full(_LAST_STEPS, judging[0]), free)
-        terms = rival if score(rival) < score(terms) - (_CLEARLY if terms.any() else _CHANCE) else terms
-    return basis.on_nodes(terms, tiles) - np.float32(centre @ terms)
+        sloped[free] = _from_slopes(slopes.ravel(), slope_design[:, free])
+        # Each goes on to the optimum under the kernel that judges, which depends less on chance than the way there.
+        starts = sharpened(terms, kernels, free), sharpened(sloped, kernels[len(kernels) // 2 :], free)
+        rival = min((sharpened(start, np.full(_LAST_STEPS, judging[0]), free) for start in starts), key=score)
+        terms = rival if score(rival) < score(terms) - step * _CHANCE else terms
+    return basis.on_nodes(terms, basis.tile_of[cells]) - np.float32(centre @ terms)
 
 
 def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray:
@@ -121,7 +127,7 @@ def _scores(values: np.ndarray, shares: np.ndarray, kernel: float) -> np.ndarray
 
 
 def _judging(sample: Sample, contrast: float) -> np.ndarray:
-    """The kernels' widths over the contrast. One that is far narrower than the noise sees only the sample's chance."""
+    """The kernels' widths over the contrast."""
     noise = (sample.usual_structure / 3 ** sample.gradient.shape[1]) ** 0.5  # of a patch's mean
     return np.maximum(_JUDGING_KERNELS, _KERNEL_IN_NOISE * noise / contrast)
 
@@ -133,22 +139,11 @@ def _width(values: np.ndarray, shares: np.ndarray, kernels: np.ndarray, chances:
     return -0.5 * float(np.mean([np.log(shares @ each**2 + 1e-30) for each in scores]))
 
 
-def _neighbours(sample: Sample, points: np.ndarray) -> np.ndarray:
-    """Pairs of these points, by their place in the list. No grid pairs them, since a trim would shift it."""
-    from scipy.spatial import KDTree
-
-    in_cells = sample.voxels[:, points] / [[along.step] for along in sample.nodes.indices]
-    places = np.vstack([in_cells, sample.chances[points]]).T  # chance breaks the ties, alike under a flip
-    others = KDTree(places).query(places, _NEIGHBOURS)[1].T.ravel()
-    return np.array([np.arange(len(others)) % len(points), others])[:, others < len(points)]
-
-
-def _from_slopes(logs: np.ndarray, design: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """A fit under Cauchy's loss to the steps between neighbouring plateaus; a step between materials is an outlier."""
-    design, steps = np.subtract(*design[pairs]), np.subtract(*logs[pairs])
+def _from_slopes(slopes: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """A fit under Cauchy's loss, to which the foot of an edge is an outlier."""
     terms = np.zeros(design.shape[1])
-    for _ in range(_SLOPE_STEPS * bool(len(steps))):
-        left = steps - design @ terms
+    for _ in range(_SLOPE_STEPS):
+        left = slopes - design @ terms
         weights = 1 / (np.square(left) + np.median(np.square(left)) + 1e-12)
-        terms = np.linalg.solve(design.T * weights @ design + np.eye(len(terms)), weights * steps @ design)
+        terms = np.linalg.solve(design.T * weights @ design + np.eye(len(terms)), weights * slopes @ design)
     return terms

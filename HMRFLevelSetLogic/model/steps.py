@@ -29,10 +29,6 @@ class Steps:
         shares = areas * np.minimum(self._heights, median(self._heights, areas) if strong.any() else 0)
         self._shares = shares / (shares.sum() + 1e-30)
 
-    def across(self, threshold: float) -> float:
-        """The share of the edges that this intensity cuts."""
-        return float(self._shares @ ((self._flanks[0] < threshold) & (threshold < self._flanks[1])))
-
     def joined(self, levels: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """For each class, the share of the edges that lie between two of its own levels."""
         low, high = nearest(levels, self._ends)
@@ -64,6 +60,9 @@ class Steps:
             level = float(np.average(ends[own], weights=shares[own]))
             if level > levels[-1] + _FAR * spreads * spread[-1]:
                 least *= _RARE
-            if shares[own].sum() > least and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > least:
+            if (
+                shares[own].sum() > least
+                and (most := max(map(gain, quantile(ends[own], shares[own], _CANDIDATES)))) > least
+            ):
                 found.append((most, level))
         return sorted(found, reverse=True)

@@ -6,7 +6,6 @@ from material_scans import SHAPE, codes, gyroid, noise, part, stage_one, surveye
 from scipy import ndimage
 
 from HMRFLevelSetLogic.model.field import Field
-from HMRFLevelSetLogic.model.flats import plateaus
 from HMRFLevelSetLogic.model.shading import Basis, ridge
 from HMRFLevelSetLogic.model.sharpening import absorbs
 from HMRFLevelSetLogic.phantoms import shapes
@@ -126,7 +125,7 @@ def test_a_field_absorbs_if_it_goes_far_and_sharpens_no_peak(true, fitted, absor
     found = surveyed(TISSUES * np.exp(true * (X - 0.5)) + noise(2), fixed_range=(0, 100))
     sample, flat = found.sample, Field.flat(found.sample.nodes, 1, np.zeros(1))
     trend = np.broadcast_to(fitted * (np.array(sample.nodes.indices[2]) / 39 - 0.5), flat.values.shape)
-    assert absorbs(flat.with_trend(trend), sample, sample.trust * plateaus(sample, 0.6), 0.6) == absorbing
+    assert absorbs(flat.with_trend(trend), sample, 0.6) == absorbing
 
 
 def test_three_faint_tissues_come_apart_under_a_fivefold_ramp():

@@ -29,7 +29,9 @@ def cleaned(scan):
 def noise_of(scan, truth):
     """The deviation in stored units and its map, given the true classes."""
     found = surveyed(scan, scan.size)
-    sd, ratios = class_noise(found.sample, truth[tuple(found.sample.voxels)], np.ones(truth.max(), bool), found.box)
+    sd, ratios = class_noise(
+        found.sample, truth[tuple(found.sample.voxels)], np.ones(truth.max(), bool), np.ones(truth.max()), found.box
+    )
     return sd * found.scan.scale[0], ratios(whole(scan.shape))
 
 
