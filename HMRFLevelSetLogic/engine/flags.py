@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..model.flats import nearest
-from ..model.materials import FOUND, UNEXPLAINED, Materials
+from ..model.materials import FOUND, Materials
 from ..model.mixture import Mixture
 from ..prepare.statistics import median, quantile
 from ..result import Flag, Result
@@ -15,6 +15,7 @@ from ..settings import MAX_CLASSES
 from .plan import Plan
 
 _WIDEST_GAIN = 20  # a surface coil's fall-off is about tenfold
+_UNEXPLAINED = 0.1  # of the strong edges, inside one class. Real scans leave up to half of that
 _STEEPER = 2.2  # a real boundary is this many times as steep as the inside of a class
 _ON_THE_BOUNDARY = 0.1  # of the gap between two levels, each way from their middle
 
@@ -53,7 +54,7 @@ def _class_flags(plan: Plan, result: Result) -> Iterator[Flag]:
     unexplained = materials.steps.joined(levels, labels)
     for gain, level in materials.steps.missing(levels, *FOUND):
         unexplained[labels[nearest(levels, np.array(level))]] += gain
-    if not steered and unexplained.max() > UNEXPLAINED and (worst := int(unexplained.argmax())) in names:
+    if not steered and unexplained.max() > _UNEXPLAINED and (worst := int(unexplained.argmax())) in names:
         found = f"{unexplained.max():.0%} of the scan's strong edges lie inside {names[worst]}"
         yield Flag("unexplained-edges", f"{found}, so it may hold two materials; try {count + 1} classes.", more)
     for k, (low, high) in enumerate(zip(labels.tolist(), labels[1:].tolist(), strict=False)):

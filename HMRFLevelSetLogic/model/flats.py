@@ -18,6 +18,7 @@ _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
 _CREST = 0.7  # blur σ lowers a wall that is 2σ thick by this times σ² times its Laplacian
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
 _POINTS_FOR_A_MEDIAN = 3000
+_NEARLY_ALL, _BEYOND = 0.97, 1.5  # of a material's voxels, and how many times as far out as those its level may lie
 _GAUSSIAN_SPLIT = 0.6  # a little under the 2/π of its variance that halving a Gaussian explains
 
 
@@ -88,6 +89,14 @@ class Flats:
         for k, own in self._members(levels).items():
             unblurred[k] = median(self._sharpened[own], self.weights[own])
         return unblurred
+
+    def extent(self, levels: np.ndarray) -> np.ndarray:
+        """The furthest that the darkest and the brightest material can lie, by their own voxels."""
+        owners, ends = nearest(levels, self._centres), levels[[0, -1]].astype(float)
+        for side, (k, share) in enumerate(((0, 1 - _NEARLY_ALL), (len(levels) - 1, _NEARLY_ALL))):
+            if (own := owners == k).any():
+                ends[side] = levels[k] + _BEYOND * (quantile(self._centres[own], self._trust[own], share) - levels[k])
+        return ends
 
     def only_blur(self, levels: np.ndarray) -> np.ndarray:
         """Which levels are mostly thin walls of the next brighter one and narrow gaps of the next darker."""

@@ -18,7 +18,7 @@ from .steps import Steps
 # What a material without a peak must explain of the strong edges, and how many spreads it must lie from the next. Noise
 # reaches about five in a whole scan. Less is asked for a class that the user wants.
 FOUND, _WANTED = (0.05, 6.5), (0.0005, 4)
-UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
+_UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
 # The share of a class that must be flat. With less, its flattest voxels are on other classes' edges, and bias its mean.
 _LEAST_FLAT = 0.08
@@ -43,7 +43,7 @@ class Materials:
             found = [
                 at
                 for gain, at in self.steps.missing(levels, *FOUND)
-                if gain > UNEXPLAINED or not self._only_blur(at, levels)
+                if gain > _UNEXPLAINED or not self._only_blur(at, levels)
             ]
             if not found:
                 break
@@ -96,7 +96,8 @@ class Materials:
         unblurred = flats.unblurred(levels)
         solid = solid & (np.abs(unblurred - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
         solid &= flats.flat_shares(levels) > _LEAST_FLAT
-        bounds = np.array([-np.inf, *(levels[1:] + levels[:-1]) / 2, np.inf])
+        # Undoing the blur overshoots in what is nearly thick enough, and there the voxels say how far it can be.
+        bounds = np.insert(flats.extent(levels), 1, (levels[1:] + levels[:-1]) / 2)
         means[:, 0] = np.where(solid, levels, np.clip(unblurred, bounds[:-1], bounds[1:]))
         at_a_peak = np.isin(levels, flats.peaks.astype(np.float32)) & (means.shape[1] == 1)
         widths = np.select([~solid, at_a_peak], [0, flats.spreads(levels)], np.inf)
@@ -105,7 +106,7 @@ class Materials:
     def _grouped(self, mixture: Mixture, count: int) -> np.ndarray:
         """Joins neighbouring components into classes, first those whose boundary explains least.
 
-        That is its share of the edges, and of the variance: a dark fringe takes all the edges of the air beside it.
+        That is its share of the edges, and of the variance: where a third lies between two, they share no edge.
         """
         classes, sizes = np.arange(len(mixture)), self.flats.sizes(mixture.means[:, 0]) + 1e-9
         # No step counts for more than the contrast, so that a little metal does not outweigh all else.
@@ -119,6 +120,9 @@ class Materials:
         def loss(joined: np.ndarray) -> float:
             return self.steps.joined(mixture.means[:, 0], joined).sum() + scatter(joined) / scatter(0 * joined)
 
+        # Phase contrast leaves a thin, dark fringe in the air beside a material.
+        if len(mixture) > count and not mixture.solid[0] and mixture.solid[1] and gaps[0] < gaps[1]:
+            classes -= classes > 0
         while classes[-1] >= count:
             classes = min((classes - (classes > cut) for cut in range(classes[-1])), key=loss)
         return classes

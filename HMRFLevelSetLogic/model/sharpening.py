@@ -112,7 +112,7 @@ def _trend(field: Field, channel: int, sample: Sample, contrast: float, basis: B
         sloped[free] = _from_slopes(slopes.ravel(), slope_design[:, free])
         # Each goes on to the optimum under the kernel that judges, which depends less on chance than the way there.
         starts = sharpened(terms, kernels, free), sharpened(sloped, kernels[len(kernels) // 2 :], free)
-        rival = min((sharpened(start, np.full(_LAST_STEPS, judging[0]), free) for start in starts), key=score)
+        rival = min(sloped, *(sharpened(start, np.full(_LAST_STEPS, judging[0]), free) for start in starts), key=score)
         terms = rival if score(rival) < score(terms) - step * _CHANCE else terms
     return basis.on_nodes(terms, basis.tile_of[cells]) - np.float32(centre @ terms)
 

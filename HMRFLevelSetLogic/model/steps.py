@@ -12,7 +12,7 @@ _STRONG = 6  # an edge counts when it is this many times as high as the spread o
 _FLANK = 0.2  # of an edge's height at each end: a new boundary that cuts it there does not explain it
 # Edges that are cut short end between two levels, and noise just beyond one. So a level that is this many times further
 # above the brightest than it need be takes only this share of the usual evidence.
-_FAR, _RARE = 1.3, 0.02
+_FAR, _RARE = 1.8, 0.02
 _CANDIDATES = (np.arange(32) + 0.5) / 32  # quantiles of the unexplained ends
 
 

@@ -137,3 +137,19 @@ def test_three_faint_tissues_come_apart_under_a_fivefold_ramp():
 def test_shading_is_found_under_noise_as_strong_as_the_contrast():
     picture = shapes(0.1, shading=0.8)
     assert np.mean(stage_one(np.clip(picture.scan, 0, 1), classes=2).labels == picture.truth) > 0.975
+
+
+@pytest.mark.parametrize(
+    "gain", [5 ** -(X + 0.5 * Y**2), 8**-Z, (1 + 4 * (X + 0.1) ** 2 + (2 * Y - 1) ** 2 + (2 * Z - 1) ** 2) ** -1]
+)
+def test_a_steep_fall_off_puts_no_tissue_on_anothers_level(gain):
+    truth = 1 + np.digitize(gyroid(40), (-0.5, 0.5))
+    result = stage_one(ndimage.gaussian_filter(70 + 30.0 * truth, 0.6) * gain + noise(0.5))
+    assert worst_dice(result.labels, truth) > 0.93
+
+
+def test_a_local_dip_is_mostly_corrected():
+    gain = 1 - 0.35 * np.exp(-((Z - 0.35) ** 2 + (Y - 0.6) ** 2 + (X - 0.4) ** 2) / (2 * 0.18**2))
+    result = stage_one(TISSUES * gain + noise(3))
+    assert worst_dice(result.labels, WOVEN) > 0.99
+    assert field_error(result, gain) < 0.5 * np.std(np.log(gain))

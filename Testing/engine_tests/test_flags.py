@@ -65,7 +65,7 @@ def test_a_stage_that_is_cut_short_is_flagged(limit, stage):
 
 def test_a_class_that_holds_two_interwoven_materials_is_flagged_with_its_name():
     truth = part().truth + ((part().truth == 2) & (gyroid(26) > 0))
-    scan = ndimage.gaussian_filter(np.choose(truth - 1, (20.0, 120, 220)), 0.7) + noise(4)
+    scan = ndimage.gaussian_filter(np.choose(truth - 1, (20.0, 140, 220)), 0.7) + noise(4)
     result = stage_one(scan, classes=2)
     flag = only_flag(result)
     assert flag.code == "unexplained-edges"

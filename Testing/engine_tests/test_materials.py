@@ -10,6 +10,7 @@ from material_scans import (
     codes,
     dice,
     foam,
+    gyroid,
     means,
     noise,
     outside_the_circle,
@@ -37,6 +38,10 @@ def peaks_of(*groups, voxels=1):
 def test_peaks_a_seventh_of_the_contrast_apart_are_distinct():
     found = peaks_of((0, 0.02, 9000), (0.86, 0.02, 3000), (1, 0.02, 3000))
     np.testing.assert_allclose(found, (0, 0.86, 1), atol=0.02)
+
+
+def test_a_broad_peak_lies_at_its_centre_and_not_at_its_highest_bin():
+    assert peaks_of((0.5, 0.15, 3000)) == pytest.approx([0.5], abs=0.015)
 
 
 def test_a_shallow_dip_parts_no_peaks():
@@ -81,12 +86,34 @@ def test_a_dark_fringe_takes_no_materials_class():
     assert worst_dice(stage_one(plain.scan - fringe, classes=3).labels, plain.truth) > 0.93
 
 
+def test_air_is_joined_to_its_wide_fringes_and_not_to_the_fibres_that_it_never_touches():
+    depth = gyroid(40)
+    scan = ndimage.gaussian_filter(np.choose(np.digitize(depth, (-0.2, 0.7)), (55.0, 0, 185)), 0.6) + noise(2)
+    assert worst_dice(stage_one(scan, classes=2).labels, 1 + (depth > 0.7)) > 0.95
+
+
+def test_a_small_dense_inclusion_gets_a_class():
+    inclusion = part((20, 120, 220), radius=2.5, noise=0.01)
+    assert worst_dice(stage_one(inclusion.scan).labels, inclusion.truth) > 0.75
+
+
+def test_the_tail_of_correlated_noise_is_no_inclusion():
+    assert codes(stage_one(1000 + noise(135, (64,) * 3, 0.9), classes=2, bias="none")) == ["merged-classes"]
+
+
+@pytest.mark.parametrize("walls", [np.abs(gyroid(20)) < 0.55, np.abs(ball(CENTRE, 13)(*np.indices(SHAPE))) < 1.7])
+def test_a_material_that_is_all_thin_walls_keeps_its_volume(walls):
+    result = stage_one(ndimage.gaussian_filter(20 + 100.0 * walls, 1) + noise(2))
+    assert len(result.classes) == 2
+    assert result.classes[1].voxels == pytest.approx(walls.sum(), rel=0.1)
+
+
 def test_bone_without_a_peak_gets_a_class():
     """A thin shell whose density varies spreads over all the intensities above the soft tissue's."""
     radius = ball(CENTRE, 0)(*np.indices(SHAPE))
     shell = np.clip(1.5 - np.abs(radius - 11), 0, 1)
     sharp = np.where(radius < 18, 40, -1000) + shell * (1100 + noise(250, correlation=3, seed=1))
-    result = stage_one(ndimage.gaussian_filter(sharp, 0.7) + noise(15))
+    result = both_stages(ndimage.gaussian_filter(sharp, 0.7) + noise(15))
     assert len(result.classes) == 3
     assert dice(result.labels == 3, shell > 0.5) > 0.85
 
@@ -143,6 +170,13 @@ def test_a_foam_is_not_smoothed_away(sd):
     scan, filled = foam(shape=(32,) * 3)
     labels, decided = both_stages(scan + noise(sd, scan.shape)).labels, filled != 0.5
     assert worst_dice(labels[decided], 1 + (filled > 0.5)[decided]) > 0.97
+
+
+def test_a_noisy_foam_is_labelled_better_than_by_any_smoothed_threshold():
+    scan, filled = foam(1.3, (32,) * 3)
+    scan, decided, truth = scan + noise(18, scan.shape), filled != 0.5, filled > 0.5
+    rival = min(np.mean(((ndimage.gaussian_filter(scan, sd) > 70) != truth)[decided]) for sd in (0, 0.4, 0.6, 0.8))
+    assert np.mean(((both_stages(scan, classes=2).labels == 2) != truth)[decided]) < rival
 
 
 @pytest.mark.parametrize("period", [6, 8])

@@ -275,3 +275,9 @@ def test_a_noiseless_first_channel_does_not_drown_the_second():
 
 def test_gaussian_noise_in_a_picture_is_not_impulses():
     assert isinstance(surveyed(np.random.default_rng(0).normal(100, 10, (1, 256, 256))).scan.channels[0], np.ndarray)
+
+
+def test_the_noise_is_that_at_the_weakest_boundary_and_not_the_airs():
+    body = part((0, 200, 240), radius=10, noise=0)
+    result = stage_one(body.scan + noise(1) * np.where(body.truth == 1, 3, 7), classes=3)
+    assert result.noise == pytest.approx(7, rel=0.15)

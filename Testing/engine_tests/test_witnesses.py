@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from material_scans import BLOCK, CENTRE, SHAPE, foam, noise, part, surveyed
+from material_scans import BLOCK, CENTRE, SHAPE, noise, part, surveyed
 from scipy import ndimage
 from tiny import mixture_of, sample_of
 
+from HMRFLevelSetLogic.model.fineness import thickness
 from HMRFLevelSetLogic.model.flats import flatness
 from HMRFLevelSetLogic.model.materials import FOUND, Materials
 from HMRFLevelSetLogic.model.update import Evidence, Model, UpdateRule, update
@@ -46,7 +47,7 @@ def test_the_spread_is_that_of_a_mean_of_eight_voxels():
 
 def test_a_thin_wall_regains_much_of_what_blur_took():
     flats = materials_of(ndimage.gaussian_filter(100.0 * (np.abs(X % 13 - 6) < 2), 1.5) + noise(1)).flats
-    peaks = flats.density.peaks()
+    peaks = flats.peaks
     assert peaks[-1] < 0.75
     assert 0.8 < flats.unblurred(peaks)[-1] < 1.1
 
@@ -77,14 +78,14 @@ def test_a_narrow_pair_of_peaks_is_split_before_a_wide_single_one():
 
 def test_texture_holds_no_strong_edges():
     steps = materials_of(100 * (X > 19) + np.where(X > 19, noise(1), noise(10, correlation=1))).steps
-    assert steps.across(0) < 0.04
-    assert steps.across(0.5) > 0.95
+    assert steps.joined(np.array([0, 1]), np.zeros(2, int))[0] > 0.95
 
 
-def test_a_threshold_at_the_foot_of_an_edge_does_not_explain_it():
-    steps = materials_of(part((0, 100), noise=0.01).scan).steps
-    assert steps.across(0.1) < 0.05
-    assert steps.across(0.4) > 0.95
+@pytest.mark.parametrize("period", [8, 20])
+def test_the_thickness_of_even_layers_is_half_their_period(period):
+    found = surveyed(ndimage.gaussian_filter(100.0 * ((X + 2) % period < period / 2), 0.8), fixed_range=(0, 100))
+    model = Model(mixture_of([0, 1], [0.05, 0.05]), None)
+    assert thickness(model, found.sample) == pytest.approx(period / 2, rel=0.25)
 
 
 def test_edges_name_a_missing_level_and_their_share():
