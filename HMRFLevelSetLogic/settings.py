@@ -190,18 +190,18 @@ class Settings:
         """A preset by name, with any changes."""
         if name.lower() not in PRESETS:
             raise InputError(f"there is no preset {name!r}; choose from {', '.join(PRESETS)}")
-        values = PRESETS[name.lower()].values
-        given = [PARAMETERS[each] for each in changes.keys() & PARAMETERS.keys() if changes[each] is not None]
-        if "method" in values and any(values["method"] not in each.methods for each in given):
-            changes = {"method": cls.method} | changes  # a setting of stage two asks for stage two
-        return cls(**values).replace(**changes)
+        return cls(**PRESETS[name.lower()].values).replace(**changes)
 
     def replace(self, /, **changes: Any) -> Settings:
         """A copy with these changes. A new method drops the old values that do not apply to it."""
         for name in changes.keys() - PARAMETERS.keys():
             raise InputError(f"there is no setting {name!r}; choose from {', '.join(PARAMETERS)}")
+        given = [name for name, value in changes.items() if value is not None]
+        foreign = any(self.method not in PARAMETERS[name].methods for name in given)
+        if foreign and (self.anatomy, self.method) == ("ct-body", "hmrf"):
+            changes = {"method": "two-stage"} | changes  # the preset leaves stage two out until a setting asks for it
         method = PARAMETERS["method"].checked("method", changes.get("method", self.method))
-        _refuse_foreign(method, [name for name, value in changes.items() if value is not None])
+        _refuse_foreign(method, given)
         kept = {name: value for name, value in self.changed().items() if method in PARAMETERS[name].methods}
         return Settings(**kept | changes)
 

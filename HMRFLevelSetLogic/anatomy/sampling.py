@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..voxels.grid import Region, Voxels
+from ..voxels.lattice import separable
 
 F = np.float32
 _SLAB_VOXELS = 1_000_000
@@ -35,7 +36,7 @@ class Sampled(NamedTuple):
             return np.zeros([len(axis) for axis in axes], F)
         matrices = [_tents(own, wanted, 0) for own, wanted in zip(self.axes, axes, strict=True)]
         needed = [_needed(matrix) for matrix in matrices]
-        return along_axes(
+        return separable(
             self.values[tuple(needed)].astype(F), [m[:, part] for m, part in zip(matrices, needed, strict=True)]
         )
 
@@ -85,18 +86,10 @@ def averaged(
     return Sampled(np.ascontiguousarray((z @ thin).swapaxes(0, 1)), axes)
 
 
-def along_axes(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """Applies a matrix along each of the last three axes, plane by plane, so that BLAS starts no threads."""
-    z, y, x = matrices
-    if z.shape[0] > z.shape[1]:  # the small array is the one to transpose
-        return y @ (z @ values.swapaxes(-2, -3)).swapaxes(-2, -3) @ x.T
-    return (z @ (y @ (values @ x.T)).swapaxes(-2, -3)).swapaxes(-2, -3)
-
-
 def smoothed(values: np.ndarray, axes: Axes, sigma: float) -> np.ndarray:
     """Sums under a Gaussian whose peak is 1. Its tails never reach 0, so the result can divide."""
     distances = [np.minimum(np.abs(np.subtract.outer(axis, axis)) / sigma, 5) for axis in axes]
-    return along_axes(values, [np.exp(-0.5 * each**2).astype(F) for each in distances])
+    return separable(values, [np.exp(-0.5 * each**2).astype(F) for each in distances])
 
 
 def with_margin(image: Sampled) -> Sampled:

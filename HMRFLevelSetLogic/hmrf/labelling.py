@@ -38,13 +38,13 @@ def label_block(data: BlockData) -> Labelling:
 
 def nearest_labels(data: BlockData, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The most likely label of each usable voxel, and by how much it beats the next."""
-    mixture = data.problem.model.mixture
+    mixture, priors = data.problem.model.mixture, data.priors()
     labels = np.zeros(values.shape[1], np.uint8)
     least, second = np.full((2, values.shape[1]), np.inf, np.float32)
     for k in range(len(mixture)):
         cost = mixture.cost(k, values, _shared_sd(data.problem))
-        if data.priors is not None:
-            cost += data.priors[mixture.maps[k]]
+        if priors is not None:
+            cost += priors[mixture.maps[k]]
         np.maximum(labels, (cost < least).view(np.uint8) * np.uint8(k + 1), out=labels)
         np.minimum(second, np.maximum(cost, least), out=second)
         np.minimum(least, cost, out=least)
@@ -77,8 +77,7 @@ def _denoised(data: BlockData) -> np.ndarray:
 
 
 def _costs(data: BlockData, values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    priors = None if data.priors is None else pick(data.priors, voxels)
-    return data.problem.model.mixture.costs(pick(values, voxels), _shared_sd(data.problem), priors)
+    return data.problem.model.mixture.costs(pick(values, voxels), _shared_sd(data.problem), data.priors(voxels))
 
 
 def _shared_sd(problem: Problem) -> float | None:

@@ -36,10 +36,11 @@ class DataTerm(ABC):
 
     def prior_force(self) -> np.ndarray | float:
         """The log odds of the prior maps, in the energy's unit."""
-        if (priors := self.data.priors) is None:
+        band = self.band
+        if (priors := self.data.priors(band.voxels)) is None:
             return 0.0
-        maps, band = np.pad(self.data.problem.model.mixture.maps, (1, 0)), self.band
-        odds = priors[maps[band.under], band.voxels] - priors[maps[band.owner], band.voxels]
+        rows, nodes = np.pad(self.data.problem.model.mixture.maps, (1, 0)) * len(band), np.arange(len(band))
+        odds = np.subtract(*(pick(priors.ravel(), pick(rows, labels) + nodes) for labels in (band.under, band.owner)))
         return prior_force(odds, self.data.problem.noise, self.contrast)
 
     @abstractmethod

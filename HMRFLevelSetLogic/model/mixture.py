@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Mixture:
         """The gaps, as a scale for each component: no smaller than its own spread, where a neighbour overlaps it."""
         return np.maximum(self.gaps, 4 * self.sds.max(axis=1))
 
-    @property
+    @cached_property
     def contrast(self) -> float:
         """The smallest step between classes."""
         distances = np.linalg.norm(self.means[:, None] - self.means, axis=-1)

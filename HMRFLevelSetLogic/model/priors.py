@@ -19,7 +19,8 @@ def prior_costs(maps: np.ndarray) -> np.ndarray | None:
     if not len(maps):
         return None
     costs = np.fmax(maps, 0, dtype=np.float32)
-    costs[np.isinf(costs)] = 0
+    if costs.max(initial=0) == np.inf:
+        costs[np.isinf(costs)] = 0
     costs /= np.maximum(costs.sum(axis=0), np.float32(1e-30))
     costs += _LEAST
     return np.negative(np.log(costs, out=costs), out=costs)

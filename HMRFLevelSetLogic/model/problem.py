@@ -11,7 +11,7 @@ from ..prepare.marks import read_labels
 from ..prepare.noise import NoiseMap
 from ..prepare.scan import Scan
 from ..voxels.grid import Region
-from ..voxels.lattice import Lattice
+from ..voxels.lattice import Lattice, pick
 from .mixture import Mixture
 from .priors import prior_costs, prior_weight
 from .recipe import Recipe
@@ -70,14 +70,19 @@ class BlockData:
             self.lattice.unflatten(ratio)[:] = self.problem.noise_map(self.region)
         return ratio if self.stretch is None else np.divide(ratio, self.stretch, out=ratio, where=self.lattice.usable)
 
-    @cached_property
-    def priors(self) -> np.ndarray | None:
-        """Costs, classes × voxels."""
+    def priors(self, voxels: np.ndarray | None = None) -> np.ndarray | None:
+        """Costs, classes × these voxels or all."""
         problem = self.problem
-        if (costs := prior_costs(np.array([prior[self.region] for prior in problem.scan.priors]))) is None:
-            return None
-        costs *= prior_weight(problem.scan.tissue_spread * problem.model.mixture.contrast, problem.shared_sd)
-        return self.lattice.flatten(costs)
+        if (costs := prior_costs(self._maps if voxels is None else pick(self._maps, voxels))) is not None:
+            costs *= prior_weight(problem.scan.tissue_spread * problem.model.mixture.contrast, problem.shared_sd)
+        return costs
+
+    @cached_property
+    def _maps(self) -> np.ndarray:
+        maps = np.zeros((len(self.problem.scan.priors), len(self.lattice.usable)), np.float32)
+        for flat, prior in zip(maps, self.problem.scan.priors, strict=True):
+            self.lattice.unflatten(flat)[:] = prior[self.region]
+        return maps
 
     @cached_property
     def seeds(self) -> np.ndarray | None:

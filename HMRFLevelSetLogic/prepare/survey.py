@@ -23,7 +23,7 @@ from .scan import Scan
 Range = tuple[float, float]
 _OUTLYING = 0.02  # the share at each end of the intensities that may lie anywhere
 _SPARSEST = 4  # times as many cells as points, in a mask that fills little of its box
-_FEWEST_POINTS, _MOST_CELLS = 1000, 20_000_000
+_FEWEST_POINTS, _MOST_CELLS = 1000, 2_000_000  # so many cells take about 200 MB while they are sampled
 _SCALING = (0.5, 10)  # of a further channel, to give it the first one's noise
 _LEAST_NOISE = 0.01  # of the range, for that purpose
 

@@ -110,9 +110,8 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        first, *later = list(filter(None, self.changes)) or [{}]
-        settings = Settings.preset("general" if self.preset == AUTO else self.preset, **first)
-        for values in later:
+        settings = Settings.preset("general" if self.preset == AUTO else self.preset)
+        for values in self.changes:
             settings = settings.replace(**values)
         return settings
 

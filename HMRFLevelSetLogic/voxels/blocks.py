@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..errors import Cancelled, InputError
+from .blas import one_blas_thread
 from .grid import Region
 from .machine import available_cores
 
@@ -136,5 +137,5 @@ def running(
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
     workers = threads or default_threads()
-    with ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         yield Runner(executor or pool, workers, progress, cancel)

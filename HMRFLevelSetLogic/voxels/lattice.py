@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-_ONE_THREAD = 250_000  # multiplications up to which OpenBLAS stays on one thread
-
 
 class Lattice:
     """The usable voxels of a block, inside a frame of unusable ones. Nothing flows to or from an unusable voxel.
@@ -133,16 +131,8 @@ def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def separable(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """Applies one matrix along each of the last three axes.
-
-    Each product is kept small, so that BLAS starts no threads of its own. Beside ours, they cost tenfold.
-    """
-    for axis, matrix in enumerate(matrices, -3):
-        lines = values.swapaxes(axis, -1)
-        rows = lines.reshape(-1, lines.shape[-1])
-        result = np.empty((len(rows), len(matrix)), np.result_type(values, matrix))
-        at_once, transposed = max(_ONE_THREAD // matrix.size, 2), np.ascontiguousarray(matrix.T)
-        for first in range(0, len(rows), at_once):
-            np.matmul(rows[first : first + at_once], transposed, out=result[first : first + at_once])
-        values = result.reshape(*lines.shape[:-1], len(matrix)).swapaxes(axis, -1)
-    return values
+    """Applies one matrix along each of the last three axes."""
+    z, y, x = matrices
+    if z.shape[0] > z.shape[1]:  # the small array is the one to transpose
+        return y @ (z @ values.swapaxes(-2, -3)).swapaxes(-2, -3) @ x.T
+    return (z @ (y @ (values @ x.T)).swapaxes(-2, -3)).swapaxes(-2, -3)

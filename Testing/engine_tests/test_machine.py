@@ -2,11 +2,14 @@
 
 import os
 import sys
+from contextlib import ExitStack
 
 import pytest
 from scan_files import command
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from HMRFLevelSetLogic.voxels import machine
+from HMRFLevelSetLogic.voxels.blocks import running
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
 MB = 10**6
@@ -72,3 +75,16 @@ def test_an_address_space_limit_counts_for_each_process_alone(system, monkeypatc
     system({"proc/self/status": "VmSize:\t 20000 kB"})  # the libraries are still to come
     given[resource.RLIMIT_AS] = 600 * MB
     assert command("segment", "scan.nrrd", "-o", "out").refused("ulimit")
+
+
+def test_blas_is_held_to_one_thread_until_the_last_of_two_runs_ends():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
+        first.enter_context(running(1))
+        second.enter_context(running(1))
+        first.close()
+        assert threads() == {1}
+        second.close()
+        assert threads() == {2}

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..sampling import Axes, along_axes
+from ...voxels.lattice import separable
+from ..sampling import Axes
 from .maps import F
 
 _SOLVER_STEPS = 8
@@ -29,7 +30,7 @@ class Cosines:
         ]
 
     def at(self, weights: np.ndarray, axes: Axes) -> np.ndarray:
-        return along_axes(weights, self._tables(axes))
+        return separable(weights, self._tables(axes))
 
     def step(
         self, weights: np.ndarray, axes: Axes, slope: np.ndarray, root: np.ndarray, penalty: np.ndarray
@@ -42,11 +43,11 @@ class Cosines:
         back = [np.ascontiguousarray(table.T) for table in tables]
 
         def curved(direction: np.ndarray) -> np.ndarray:
-            along = np.einsum("czyx,czyx->zyx", root, along_axes(direction, tables))
-            return along_axes(root * along, back) + penalty * direction
+            along = np.einsum("czyx,czyx->zyx", root, separable(direction, tables))
+            return separable(root * along, back) + penalty * direction
 
-        diagonal = along_axes(np.square(root), [np.square(table) for table in back]) + penalty + F(1e-12)
-        return _solved(curved, along_axes(slope, back) - penalty * weights, diagonal)
+        diagonal = separable(np.square(root), [np.square(table) for table in back]) + penalty + F(1e-12)
+        return _solved(curved, separable(slope, back) - penalty * weights, diagonal)
 
 
 def _solved(apply: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray) -> np.ndarray:

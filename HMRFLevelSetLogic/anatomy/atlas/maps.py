@@ -60,9 +60,15 @@ class Maps:
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """The same without interpolation."""
-        at = ((points - self.corner[:, None]) / F(self.step) + F(0.5)).astype(np.int32)
-        words = self.words.ravel().take(np.ravel_multi_index(tuple(at), self.words.shape, mode="clip"))
-        return words.view(np.uint8).reshape(-1, len(Tissue)) * F(1 / 255)
+        return self.nearest_bytes(points).astype(F) / F(255)
+
+    def nearest_bytes(self, points: np.ndarray) -> np.ndarray:
+        """In 255ths."""
+        index = np.zeros(points.shape[1], np.int32)
+        for along, corner, size in zip(points, self.corner, self.words.shape, strict=True):
+            index *= size
+            index += np.clip((along - corner) / F(self.step) + F(0.5), 0, size - 1).astype(np.int32)
+        return self.words.ravel().take(index).view(np.uint8).reshape(-1, len(Tissue))
 
     def weighted(self, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum of the shares times `weights` (points × tissues) at each point, and its gradient."""

@@ -82,9 +82,9 @@ class Shading:
 
 def near_brain(points: np.ndarray) -> np.ndarray:
     """The indices of the points within the atlas's skull and scalp; never none."""
-    shares = maps("coarse").nearest(points)
-    outside = shares[:, Tissue.AIR] + shares[:, Tissue.FACE]
-    return np.flatnonzero(outside <= max(0.97, outside.min()))
+    shares = maps("coarse").nearest_bytes(points)
+    outside = shares[:, Tissue.AIR].astype(np.int16) + shares[:, Tissue.FACE]
+    return np.flatnonzero(outside <= max(int(0.97 * 255), outside.min()))
 
 
 def bend_to(image: Sampled, warp: Warp) -> tuple[Warp, Shading, Histograms]:
