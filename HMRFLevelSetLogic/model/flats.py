@@ -17,7 +17,7 @@ FLAT = (0.08, 0.03, 0.01)
 _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
 _CREST = 0.7  # blur σ lowers a wall that is 2σ thick by this times σ² times its Laplacian
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
-_POINTS_FOR_A_MEDIAN = 3000
+_POINTS_FOR_A_MEDIAN = 12_000
 _NEARLY_ALL, _BEYOND = 0.97, 1.5  # of a material's voxels, and how many times as far out as those its level may lie
 _GAUSSIAN_SPLIT = 0.6  # a little under the 2/π of its variance that halving a Gaussian explains
 
