@@ -21,8 +21,9 @@ from .patient import AT_SKIN, OUTSIDE, Patient
 from .record import Anatomy, Component, Guidance, Subject
 
 AIR, LUNG, FAT, SOFT_TISSUE, BONE = 1, 2, 3, 4, 5
+_DARKEST = -900.0  # the classes see free air as this, or its noise, which is far under the body's, would bound theirs
 # Hounsfield units. Half-way from fat to muscle is −30, the usual limit of fat in studies of body composition.
-_CLASSES = (Component(AIR, (-900.0,)), Component(FAT, (-100.0,)), Component(SOFT_TISSUE, (MUSCLE,)))
+_CLASSES = (Component(AIR, (_DARKEST,)), Component(FAT, (-100.0,)), Component(SOFT_TISSUE, (MUSCLE,)))
 _BRIGHTEST = 150.0  # the classes see bone and contrast agent as this, so both are soft tissue to them
 _FAT = (-130, -30)  # the levels that a voxel beside gas can have and still be pure fat
 _LINING = 1.5  # mm of skin, pleura or bowel wall between gas and any fat
@@ -39,7 +40,7 @@ class _SoftWindow:
         return self.units.shape
 
     def __getitem__(self, region: Region) -> np.ndarray:
-        return np.minimum(self.units[region], np.float32(_BRIGHTEST))
+        return np.clip(self.units[region], np.float32(_DARKEST), np.float32(_BRIGHTEST))
 
 
 @dataclass(frozen=True, eq=False)

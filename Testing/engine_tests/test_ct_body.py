@@ -49,6 +49,12 @@ def test_the_table_is_no_tissue_and_the_edge_of_gas_is_no_fat():
     assert UNITS[beside_gas].min(initial=0) > -150
 
 
+def test_quiet_air_does_not_hide_the_noise_in_the_body():
+    noisy = UNITS + np.where(UNITS > -400, 45, 0) * np.random.default_rng(1).standard_normal(UNITS.shape)
+    quiet = np.where(UNITS < -900, -1000 + (UNITS + 1000) / 4, noisy)[:40]
+    assert np.mean(run(quiet).labels[PARTS["visceral fat"][:40]] == FAT) > 0.995
+
+
 def test_compartments_divide_their_classes():
     found, means = volumes(plain()), {each.name: each.mean for each in plain().compartments}
     assert found["left lung"] + found["right lung"] == pytest.approx(found["lung"])
