@@ -28,6 +28,7 @@ _TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tub
 _KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
 _LEAST_SURE = 0.02  # of a bone; a kidney has less in its stones
 _LEAST_SURE_IN_ANGIOGRAM = 0.1  # and a small artery, in its bends
+_NEIGHBOURHOOD = 9.0  # dense bone brightens the tissue this far round it, by hardening the beam and by scatter
 _NOISE_WINDOW = 25.0  # noise doubles from the neck to the shoulders
 _NOISE_HEIGHT = 1.5  # times the geometric mean of the ridges of noise is about their standard deviation
 
@@ -42,6 +43,7 @@ class Limits(NamedTuple):
     organs: float = MUSCLE  # the brightest soft tissue, with its contrast agent
     angiogram: bool = False
     reach: tuple[float, ...] = (_REACH,) * 3  # along each axis, with the scan's blur
+    share: float = 0.13  # of the densest bone nearby; a dimmer sheet there is an eyelid, a muscle or cartilage
 
     @classmethod
     def of(cls, sensitivity: float, organs: float, angiogram: bool, edges: np.ndarray) -> Limits:
@@ -49,7 +51,9 @@ class Limits(NamedTuple):
         usual, scale = cls(), 2 ** (1 - 2 * sensitivity)
         faint, spongy, clear = (MUSCLE + scale * (level - MUSCLE) for level in (usual.faint, usual.spongy, usual.clear))
         reach = np.clip(_REACH_IN_EDGE * edges, _REACH, 2 * _REACH)
-        return cls(faint, scale * usual.ridge, spongy, clear, organs, angiogram, tuple(reach.tolist()))
+        return cls(
+            faint, scale * usual.ridge, spongy, clear, organs, angiogram, tuple(reach.tolist()), scale * usual.share
+        )
 
 
 def smoothed(units: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -89,10 +93,12 @@ def find_cortex(
     enhanced = level < limits.organs + noise
     slope_weight = np.where(enhanced & (pooled | (level > _KIDNEY)), F(1), F(_STEP))
     sheet = _sheet_height(smooth, places, reach_of(spacing, limits.reach), slope_weight)
-    over_half = level > surface_level(local_peak(smooth, spacing).take(at))
+    peak = local_peak(smooth, spacing)
+    over_half = level > surface_level(peak.take(at))
+    faint = np.maximum(limits.faint + noise, F(limits.share) * _densest_nearby(peak, spacing, places))
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
     dense = clear & (level > limits.organs + 2 * noise) & over_half
-    least_level = np.where((dilate(gas, _RINGING, spacing) | ~deep).take(at), _OVERSHOOT, 0).clip(limits.faint + noise)
+    least_level = np.where((dilate(gas, _RINGING, spacing) | ~deep).take(at), _OVERSHOOT, 0).clip(faint)
     likely = dense | (sheet > least_height) & (level > least_level)
     sure = (dense | clear & (sheet > 2 * least_height)) & deep.take(at)
     cortex = np.zeros(smooth.shape, bool)
@@ -105,6 +111,15 @@ def find_cortex(
         bony = sure_size > _LEAST_SURE * size
     cortex.put(at[likely], bony[pieces])
     return cortex
+
+
+def _densest_nearby(peak: np.ndarray, spacing: np.ndarray, places: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The level of the densest bone in the neighbourhood, which fades out at its edge."""
+    strides = reach_of(spacing, 2 * _REACH)  # each peak stands for its reach on either side
+    step = spacing * strides
+    densest = box_maximum(peak[tuple(slice(None, None, n) for n in strides)], reach_of(step, _NEIGHBOURHOOD))
+    densest = blurred(densest, 2 * _REACH / step)
+    return densest[tuple(index // n for index, n in zip(places, strides, strict=True))]
 
 
 def local_noise(smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, places: tuple[np.ndarray, ...]) -> np.ndarray:

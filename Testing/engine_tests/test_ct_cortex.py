@@ -37,6 +37,14 @@ def test_a_tendon_and_a_low_ridge_are_no_cortex():
     assert not cortex(joined(np.where(X == 0, 120, 100)))[REST].any()
 
 
+def test_a_faint_sheet_near_dense_bone_is_no_cortex_unless_the_sensitivity_is_high():
+    scan = np.where(X >= 5, 1500, joined(np.where(X == 0, 170, 40)))
+    assert not cortex(scan)[REST].any()
+    assert cortex(scan, Limits.of(1, 40, False, ONE))[REST].all()
+    assert cortex(np.where(X >= 6, 600, joined(np.where(X == 0, 170, 40))))[REST].all()
+    assert cortex(np.where(X >= 16, 1400, joined(np.where(X == 0, 170, 40))))[REST].all()
+
+
 def test_a_faint_vessel_is_a_tube_and_no_sheet():
     assert cortex(joined(np.where(X == 0, 130, 80)))[REST].all()
     assert not cortex(joined(np.where((X == 0) & (Z == 0), 140, 80)))[REST].any()
