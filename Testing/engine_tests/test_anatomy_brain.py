@@ -223,3 +223,22 @@ def test_a_tissue_that_is_painted_with_the_lesions_label_is_no_lesion():
     seeds = np.zeros_like(TRUTH)
     seeds[48] = sum((label + 1) * ndimage.binary_erosion(TRUTH[48] == label) for label in (1, 2, 3))
     assert "lesion_count" not in run(mri(TISSUES), seeds=seeds).figures
+
+
+def test_where_csf_looks_like_cortex_the_atlas_parts_them_and_a_flag_says_so():
+    result = run(mri(TISSUES, "pd", noise=0.02))
+    assert agreement(result.labels, TRUTH) > 0.88
+    assert np.mean(result.labels[ndimage.binary_erosion(TRUTH == 1)] == 1) > 0.8
+    assert codes(result) == {"no-contrast"}
+
+
+def test_veins_that_gadolinium_has_brightened_are_not_white_matter():
+    veins = (TRUTH == 1) & (np.abs(np.indices(TRUTH.shape)[2] - 37) < 4) & (np.indices(TRUTH.shape)[0] > 55)
+    result = run(mri(TISSUES) + ndimage.gaussian_filter(220.0 * veins, 0.4), mask=INSIDE)
+    assert np.mean(result.labels[veins] == 1) > 0.9
+
+
+def test_the_bright_foot_of_the_medulla_is_no_lesion():
+    scan = mri(TISSUES, "flair")
+    scan[:20][INSIDE[:20]] = 230  # the lowest 15 mm
+    assert run(scan).figures["lesion_volume_ml"] < 1

@@ -47,6 +47,11 @@ class Fit:
     def _points(self) -> np.ndarray:
         return self.warp.points(self.image.axes)
 
+    @property
+    def heights(self) -> np.ndarray:
+        """The atlas's z at the used nodes."""
+        return self._points[0, self.used]
+
     @cached_property
     def shares(self) -> np.ndarray:
         """Used nodes × tissues."""

@@ -32,9 +32,14 @@ class Levels(NamedTuple):
     @property
     def weighting(self) -> str:
         """By the tissues' order of brightness: t1, t2 (proton density too) or flair."""
-        if self.csf > self.cortex:
+        if self.csf > self.cortex or self.hides_fluid:
             return "t2"
         return "flair" if self.cortex > _T1_CORTEX * self.white and self.csf < _SUPPRESSED * self.cortex else "t1"
+
+    @property
+    def hides_fluid(self) -> bool:
+        """Whether CSF is nearer to the cortex than white matter is, as it can be in proton density."""
+        return abs(self.csf - self.cortex) < self.cortex - self.white
 
 
 def surest(fit: Fit, tissue: Tissue) -> np.ndarray:

@@ -43,6 +43,12 @@ def about_channels(channels: list[Channel]) -> Iterator[Flag]:
             "Grey and white matter have nearly the same intensity, so their boundary is the atlas's guess. Use a T1 "
             "of the same person, as the scan or as a channel.",
         )
+    elif all(each.levels.hides_fluid for each in channels):
+        yield Flag(
+            "no-contrast",
+            "CSF and grey matter have nearly the same intensity, so their boundary is the atlas's guess. Use a T1 or "
+            "a T2 of the same person, as the scan or as a channel.",
+        )
 
 
 def about_coverage(channel: Channel) -> Iterator[Flag]:

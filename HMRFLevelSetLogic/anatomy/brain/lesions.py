@@ -22,6 +22,7 @@ LESION_IDENTITY = Identity(
 # In deviations of the cortex above its level: in sure white matter, and where the atlas expects none.
 _EDGE, _CORE = (1.5, 3.5), (3.0, 7.0)
 _LEAST_WHITE = 0.1
+_FORAMEN = -50  # the atlas's z. Below it, CSF and blood flow into the slab unsuppressed, and all is bright
 _SMALLEST_CORE = 3.0  # cubic millimetres
 _SMOOTHING, _PLACE = 0.5, 6.0  # Gaussian deviations in millimetres: of the scan, and of the cortex's local level
 _CONTRAST = 6.0  # deviations between healthy white matter and a usual lesion
@@ -32,7 +33,7 @@ _TOUCHING = np.ones((3, 3, 3), bool)
 def lesion_layer(flair: Channel) -> Layer:
     """The pieces above the edge's threshold that hold a core."""
     fit, step = flair.fit, steps_of(flair.voxels)
-    share = Sampled(fit.on_grid(fit.shares[:, Tissue.WHITE]), fit.image.axes)
+    share = Sampled(fit.on_grid(np.where(fit.heights > _FORAMEN, fit.shares[:, Tissue.WHITE], 0)), fit.image.axes)
     region = region_of(Sampled(share.values > _LEAST_WHITE, share.axes), flair.voxels, 2)
     level, deviation = _healthy_cortex(flair)
     white, cortex = (Interpolated(each, flair.voxels)[region] for each in (share, level))

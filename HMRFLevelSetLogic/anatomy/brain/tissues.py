@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from ...voxels.grid import EVERYWHERE, Voxels
 from ..atlas.maps import F, Tissue
@@ -34,6 +35,10 @@ _LEAST_WEIGHT = 0.15
 # The cortex turns within a few millimetres, so the smoothing's reach, which is in voxels, is for 1 mm and falls as they
 # grow. Without the atlas their size says nothing.
 _REACH, _UNSIZED_REACH = 0.5, 0.43
+# Vessels are this many times as bright as white matter, where the atlas has less than this share of it. Without
+# gadolinium, fewer nodes than this are.
+_ENHANCED, _SOME_WHITE, _FEWEST_VESSELS = 1.2, 0.3, 0.001
+_AS_IN_A_T2 = 2  # CSF over cortex
 _PLAINLY_GREY = 0.2  # of the way from cortex to white matter
 _NUCLEUS_EDGE = (0.3, 0.8)  # the atlas's blur would otherwise reach into the internal capsule
 
@@ -64,13 +69,21 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     for n, channel in enumerate(channels):
         if channel.levels.weighting == "t2" and first.levels.weighting != "t2":
             scans[n] = _with_bone_as_fluid(scans[n], channel, first)
+    fluid_ranks = _BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID
+    if all(each.levels.hides_fluid for each in channels):
+        levels[0][0] = first.stored(_AS_IN_A_T2 * first.levels.cortex)
+        scans[0] = _with_the_atlas_fluid(scans[0], first, levels[0][0])
+    elif first.levels.hides_fluid:
+        fluid_ranks = _FREE
+    elif first.levels.weighting == "t1":
+        scans[0] = _with_vessels_as_fluid(scans[0], first)
     return Guidance(
         channels=tuple(scans),
         channel_weights=tuple(min(each.separation / first.separation, 1) for each in channels),
         components=tuple(
             map(Component, (CSF, GREY, WHITE), zip(*levels, strict=True), priors if with_priors else [None] * 3)
         ),
-        ranks=(_BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID, _FREE, _FREE),
+        ranks=(fluid_ranks, _FREE, _FREE),
         curvature_reach=round(float(np.clip(_REACH * voxel**-0.7, _REACH / 2, _REACH)), 2),
         tissue_spread=min(_GREY_OVER_WHITE / max(each.separation for each in channels), _MOST_SPREAD),
         false_rims=first.levels.weighting == "flair",
@@ -93,6 +106,29 @@ def _with_bone_as_fluid(scan: Voxels, t2: Channel, first: Channel) -> np.ndarray
     dark = first.flat_in(EVERYWHERE) < (first.levels.csf + first.levels.cortex) / 2
     dark &= t2.flat_in(EVERYWHERE) < t2.levels.cortex
     return np.where(dark, F(t2.stored(t2.levels.csf)), scan[EVERYWHERE])
+
+
+def _with_the_atlas_fluid(scan: Voxels, channel: Channel, level: float) -> np.ndarray:
+    """Where CSF looks like cortex, it is given a level of its own wherever the atlas has more of it."""
+    fit, levels = channel.fit, channel.levels
+    likelier = fit.on_grid(fit.shares[:, Tissue.CSF] - fit.shares[:, Tissue.CORTEX] - fit.shares[:, Tissue.DEEP_GREY])
+    fluid = Interpolated(Sampled(likelier, fit.image.axes), channel.voxels)[EVERYWHERE] > _ANYWHERE
+    flat = channel.flat_in(EVERYWHERE)
+    fluid &= np.abs(flat - levels.white) > (levels.cortex - levels.white) / 2  # the dark part is bone and veins
+    return np.where(fluid, F(level), scan[EVERYWHERE])
+
+
+def _with_vessels_as_fluid(scan: Voxels, t1: Channel) -> Voxels:
+    """Gadolinium makes veins and dura brighter than white matter, to which they and their blurred edges would go."""
+    fit, levels = t1.fit, t1.levels
+    outer = (fit.shares[:, Tissue.WHITE] < _SOME_WHITE) & (fit.shares[:, Tissue.BONE] == 0)
+    if np.mean(outer & (t1.flat > _ENHANCED * levels.white)) < _FEWEST_VESSELS:
+        return scan
+    flat = t1.flat_in(EVERYWHERE)
+    white = Interpolated(Sampled(fit.on_grid(fit.shares[:, Tissue.WHITE]), fit.image.axes), t1.voxels)[EVERYWHERE]
+    bright = (white < _SOME_WHITE) & (flat > (levels.cortex + levels.white) / 2)
+    vessels = bright & ndimage.binary_dilation(bright & (flat > _ENHANCED * levels.white))
+    return np.where(vessels, F(t1.stored(levels.csf)), scan[EVERYWHERE])
 
 
 def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
