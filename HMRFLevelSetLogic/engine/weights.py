@@ -16,7 +16,9 @@ from ..settings import Settings
 _TEXTURE, _MOST_TEXTURE = 3, 0.08
 # Curvature stays the same over a share of a structure's thickness at most, and in the finest over about half a voxel.
 _REACH, _REACH_IN_THICKNESS, _SHORT_REACH = 0.54, 0.1, 0.5
-_THICK = 8  # voxels. In finer structure, more and more of what looks like noise is grains, necks and pores
+# In structure that is fewer voxels thick, more and more of what looks like noise is grains, necks and pores. A tissue
+# that varies in itself only seems so fine.
+_THICK = 8
 
 
 class Method(NamedTuple):
@@ -76,7 +78,7 @@ def make_recipe(
         # Noise that rivals the contrast makes whole blobs, which only a plain length term removes, and slowly.
         clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
         defaults |= {
-            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)) * min(thickness / _THICK, 1),
+            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)) * min(thickness / _THICK + spread, 1),
             "keep_curvature": (1 - 0.004 / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
             "tolerance": clarity * tolerance / min(max(sum(blur) / len(blur), 0.25), 1) ** 0.5,  # as does a wide blur
             "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),

@@ -84,4 +84,4 @@ class Nodes:
             near = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
             matrices.append(np.maximum(1 - np.abs(position[:, None] - near), 0).astype(np.float32))
             needed.append(slice(near[0], near[-1] + 1))
-        return separable(grid[..., needed[0], needed[1], needed[2]], matrices)
+        return np.ascontiguousarray(separable(grid[..., needed[0], needed[1], needed[2]], matrices))
