@@ -22,7 +22,7 @@ _UNFOUND = 0.08  # shading that the field may yet have to find; points that are 
 # Neighbouring tiles err alike, so cross-validation counts each degree of freedom several times; and more where the scan
 # may hold materials that no class stands for.
 _CAUTION, _CAUTION_IN_GENERAL = 2, 5
-_CORE = 0.5  # of a peak's width: on this scale a mean climbs its peak, and does not wander off to a larger one
+_CORE = 0.65  # of a peak's width: on this scale a mean climbs its peak, and does not wander off to a larger one
 _NARROWEST = 0.01  # of the gap to its neighbour: the least deviation of a component
 _THIN_EVIDENCE = 0.02  # of the most anywhere: with this much, local shading is believed half-way
 
