@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,12 +11,14 @@ from scipy import ndimage
 from ..voxels.blocks import Block, whole, widened
 from ..voxels.grid import Region, Voxels
 from .coarse import Expanded, block_means, bounded, interpolated, life_size, sample_of, sized_blocks
+from .cone_beam import levels_of, shading
 from .morphology import dilate, face_range, touching
 
 FREE_AIR, MUSCLE = -1000.0, 40.0
 GAS = -400.0  # half-way from air to tissue, and so the edge of the body
-CONE_BEAM_VOXEL = 0.5  # mm; a cone-beam scanner's voxels are smaller, and a body scanner's slices are thicker
+CONE_BEAM_VOXEL = 0.55  # mm; a cone-beam scanner's voxels are at most 0.5, and a body scanner's slices are thicker
 _PADDING = -1250.0  # below any noise on air
+_CONE_BEAM_PADDING = -2000.0  # below its far louder noise, and the dark streaks of metal
 _STORED_OFFSET = 1024.0  # what a file that has lost its intercept adds
 _METAL = 3000.0
 _SATURATED = 600.0  # what is taken to lie above a window that ends lower: cortical bone
@@ -35,6 +36,7 @@ class Hounsfield:
     fill: tuple[float, Expanded] | None = None  # a constant, and where it stands for no measurement
     floor: float | None = None  # the ends of the window, where they cut off gas or bone
     ceiling: float | None = None
+    padding: float = _PADDING
     dtype = np.dtype(np.float32)
 
     @property
@@ -48,7 +50,7 @@ class Hounsfield:
             units = stored.astype(np.float32)
         if self.gain is not None:
             units = (units - np.float32(self.air)) * interpolated(self.gain, self.blocks, region) + np.float32(FREE_AIR)
-        missing = (units < _PADDING) | (units == np.inf)
+        missing = (units < self.padding) | (units == np.inf)
         if self.fill is not None:
             missing |= (stored == self.fill[0]) & self.fill[1][region]
         if self.floor is not None:
@@ -74,6 +76,7 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
     if (fill := _fill(sample)) is not None:
         units = replace(units, fill=(fill[0], Expanded(fill[1], strides, units.shape)))
         values = values[values != fill[0]]
+    plain = units
     if not values.size:
         pass
     elif is_calibrated(values):
@@ -81,12 +84,15 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
     elif is_calibrated(values - _STORED_OFFSET):
         units = replace(units, air=FREE_AIR + _STORED_OFFSET, gain=np.ones((1, 1, 1), np.float32))
     else:
-        units = _rescaled(units)
-    cells = block_means(units, units.blocks, thinned=True)
-    if units.gain is None and voxel.max() < CONE_BEAM_VOXEL and _is_shaded(cells):
-        units = _rescaled(replace(units, floor=None, ceiling=None))
-        cells = block_means(units, units.blocks, thinned=True)
+        return _with_cells(_rescaled(plain, sample))
+    units, cells = _with_cells(units)
+    if voxel.max() < CONE_BEAM_VOXEL and _is_shaded(cells):
+        return _with_cells(_rescaled(plain, sample))
     return units, cells
+
+
+def _with_cells(units: Hounsfield) -> tuple[Hounsfield, np.ndarray]:
+    return units, block_means(units, units.blocks, thinned=True)
 
 
 def _is_shaded(cells: np.ndarray) -> bool:
@@ -135,52 +141,18 @@ def _fill(sample: np.ndarray) -> tuple[float, np.ndarray] | None:
     return float(value), dilate(touching(same, same & flat & edge), 2, np.ones(3))
 
 
-def air_and_tissue(values: np.ndarray) -> tuple[float, float] | None:
-    """The levels of air and of soft tissue, on any scale."""
-    values = values[np.isfinite(values)].astype(float)
-    if not values.size or not (height := values[values > values.min()]).size:
-        return None
-    lowest = np.quantile(height, 0.002)
-    if not (height := height[height > lowest] - lowest).size:
-        return None
-    # On a logarithmic scale, and weighed by height, air is faint and wide, and soft tissue is the one tall peak.
-    top = np.log(np.quantile(height, 0.999))
-    mass, edges = np.histogram(np.log(height), 120, (top - 3, top + 0.1), weights=height)
-    tissue = np.exp(edges[ndimage.gaussian_filter1d(mass, 2).argmax()] + 0.013)
-    dark = height[height < 0.3 * tissue]
-    # Air that was clipped or blanked is the lowest value itself.
-    air = lowest + np.median(dark) if dark.size > 0.01 * height.size else values.min()
-    return float(air), float(lowest + tissue)
+def without_fill(sample: np.ndarray) -> np.ndarray:
+    return sample if (fill := _fill(sample)) is None else np.where(sample == fill[0], np.nan, sample)
 
 
-def _rescaled(units: Hounsfield) -> Hounsfield:
+def _rescaled(units: Hounsfield, sample: np.ndarray) -> Hounsfield:
     """Cone-beam CT has its own scale, and scatter shades it. Air and the local level of soft tissue fix both."""
+    if (levels := levels_of(without_fill(sample))) is None:
+        return units
+    # A dry bone in Hounsfield units, thick or small. Round any other, the air stands in for soft tissue.
+    if abs(levels.darkest - FREE_AIR) < 100 and (levels.tissue > _SATURATED or levels.cortex < GAS):
+        return units
     with np.errstate(over="ignore", invalid="ignore"):
-        cells = block_means(units.scan, units.blocks, thinned=True)
-    if units.fill is not None:
-        cells[cells == np.float32(units.fill[0])] = np.nan
-    if (levels := air_and_tissue(cells)) is None:
-        return units
-    air, tissue = levels
-    if abs(air - FREE_AIR) < 100 and tissue > _SATURATED:  # a dry bone in Hounsfield units
-        return units
-    relative = np.nan_to_num((cells - np.float32(air)) / np.float32(tissue - air), posinf=0, neginf=0)
-    return replace(units, air=air, gain=(MUSCLE - FREE_AIR) / (tissue - air) / _shading(relative))
-
-
-def _shading(relative: np.ndarray) -> np.ndarray:
-    """A quadratic through the soft tissue. Its weights narrow, so that it leaves fat below and marrow above."""
-    axes = np.ix_(*[np.linspace(-1, 1, n, dtype=np.float32) for n in relative.shape])
-    terms = [a * b for a, b in itertools.combinations_with_replacement([np.ones(1, np.float32), *axes], 2)]
-    low, high = face_range(relative)
-    even = np.flatnonzero((low > 0.65) & (high < 1.35))
-    chosen = np.unravel_index(even[:: len(even) // 30_000 + 1], relative.shape)
-    design, values = np.stack([np.broadcast_to(term, relative.shape)[chosen] for term in terms], 1), relative[chosen]
-    weights = np.zeros(len(terms))
-    for width in np.geomspace(0.15, 0.03, 10):
-        residual = values - 1 - design @ weights
-        weighted = design.T * np.exp(-0.5 * np.square(residual / np.where(residual > 0, 1.5 * width, width)))
-        weights = np.linalg.solve(
-            weighted @ design + 1e-4 * (len(values) + 1) * np.eye(len(terms)), weighted @ (values - 1)
-        )
-    return np.clip(1 + sum(np.float32(weight) * term for weight, term in zip(weights, terms, strict=True)), 0.6, 1.5)
+        relative = levels.relative(block_means(units.scan, units.blocks, thinned=True))
+    gain = (MUSCLE - FREE_AIR) / (levels.tissue - levels.air) / shading(relative)
+    return replace(units, air=levels.air, gain=gain, padding=_CONE_BEAM_PADDING)

@@ -7,13 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..voxels.blocks import extent
+from ..voxels.blocks import extent, whole
 from ..voxels.grid import Voxels
 from .brain.finding import looks_like_brain
-from .coarse import box_of, life_size, sample_of
-from .hounsfield import CONE_BEAM_VOXEL, air_and_tissue
+from .coarse import block_means, box_of, interpolated, life_size, sample_of
+from .cone_beam import levels_of, shading
+from .hounsfield import CONE_BEAM_VOXEL, without_fill
 from .intensities import Intensities
 from .morphology import dilate, erode, large_parts
+
+_BONE = 1.35  # where air is 0 and soft tissue 1
+_CUT = 0.1  # of a face of the scan, filled by what goes on beyond it
 
 
 def looks_hounsfield(values: np.ndarray) -> bool:
@@ -39,15 +43,19 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     sample, _ = sample_of(array, 96)
     solid, voxel = sample.ndim == 3 and min(sample.shape) >= 8, life_size(array.shape, spacing)
     cubic = voxel.max() < 1.5 * voxel.min()
+    life_sized = solid and np.allclose(voxel, spacing)
+    fine = life_sized and cubic and voxel.max() < CONE_BEAM_VOXEL
     if looks_hounsfield(sample.ravel()[::3]):
         # Many cone-beam scanners write something like Hounsfield units.
-        return "ct-bone" if solid and cubic and max(spacing) < CONE_BEAM_VOXEL and _bone_in_flesh(sample) else "ct-body"
+        return "ct-bone" if fine and (_bone_in_flesh(sample) or _is_part_of_a_face(sample)) else "ct-body"
     if not solid:
         return "general"
-    if np.allclose(voxel, spacing) and voxel.min() <= 1 and _bone_in_flesh(sample):
+    if life_sized and voxel.min() <= 1 and _bone_in_flesh(sample):
         return "ct-bone"
     if looks_like_brain(array, spacing):
         return "brain"
+    if fine and _is_part_of_a_face(sample):
+        return "ct-bone"
     scaled = Intensities.of(sample[::2, ::2, ::2]).scaled(sample)
     return "industrial-ct" if cubic and _is_part_in_air(scaled) else "general"
 
@@ -58,28 +66,51 @@ def _bone_in_flesh(sample: np.ndarray) -> bool:
     In MRI the bright tissue is fat, at the surface. A part's second material has one level, or that of metal.
     """
     values = ndimage.uniform_filter(np.nan_to_num(sample.astype(float), posinf=0, neginf=0).clip(-1e30, 1e30), 2)
-    if (levels := air_and_tissue(values[::2, ::2, ::2])) is None:
+    if (levels := levels_of(sample)) is None or not levels.has_air:  # muscle in MRI is nearly as dark as air
         return False
-    relative = (values - levels[0]) / (levels[1] - levels[0])
-    body, flesh, bone = relative > 0.5, np.abs(relative - 1) < 0.2, relative > 1.35
+    relative = levels.relative(values)
+    body, flesh, bone = relative > 0.5, np.abs(relative - 1) < 0.2, relative > _BONE
     inner = erode(body, 2, one := np.ones(3))
     if not 0.015 * inner.sum() < np.sum(bone & inner) < 0.5 * inner.sum():
         return False
     low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
-    around = dilate(body, 4, one) & ~dilate(body, 2, one)
+    skin, around = body & ~erode(body, 1, one), dilate(body, 4, one) & ~dilate(body, 2, one)
     # A part with inserts lies whole in the scan. A patient goes on beyond it, or is a head with a skull nearly as wide.
-    cut = max(body.take(end, axis).mean() for axis in range(3) for end in (1, -2)) > 0.1
     skull, head = (max(extent(box_of(each))) for each in (large_parts(bone), body))
     return bool(
-        (cut or skull > 0.7 * head)
+        (_is_cut(body) or skull > 0.7 * head)
         and np.mean(relative[inner] > 0.8) > 0.96
         and np.mean(flesh[inner]) > 0.45
-        and np.mean(bone[body & ~erode(body, 1, one)]) < 0.05
+        and np.sum(bone & skin) < 0.05 * skin.sum()
         and low < 1.7
         and high > 1.85
         and high - low > 0.3
         and np.sum(values[around] == values.min()) <= 0.9 * around.sum()  # a stripped brain has no air around it
     )
+
+
+def _is_part_of_a_face(sample: np.ndarray) -> bool:
+    """Whether the scan, less its shading, cuts through even flesh that holds much bone of many levels.
+
+    A small field of view cuts bone too, and is strongly shaded. So this asks less than `_bone_in_flesh`, and suits only
+    voxels that MRI seldom has. It needs some air, since bone in flesh alone looks like a part in air.
+    """
+    sample = without_fill(sample)
+    if (levels := levels_of(sample)) is None or not levels.has_air or levels.relative(np.array(levels.cortex)) < _BONE:
+        return False
+    relative, cells = ndimage.uniform_filter(levels.relative(sample.astype(float)).clip(0), 2), np.full(3, 3)
+    relative /= interpolated(shading(block_means(relative, cells, thinned=True)), cells, whole(sample.shape))
+    inner, bone = erode(relative > 0.5, 2, one := np.ones(3)), relative > _BONE
+    if not 0.03 * inner.sum() < np.sum(bone & inner) < 0.5 * inner.sum():
+        return False
+    low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
+    flesh = inner & ~dilate(bone, 1, one)
+    even = np.sum(np.abs(relative[flesh] - 1) < 0.1) > 2 / 3 * flesh.sum()
+    return bool(_is_cut(inner) and even and low < 1.7 and high - low > 0.3)
+
+
+def _is_cut(body: np.ndarray) -> bool:
+    return bool(max(body.take(end, axis).mean() for axis in range(3) for end in (1, -2)) > _CUT)
 
 
 def _is_part_in_air(scaled: np.ndarray) -> bool:
