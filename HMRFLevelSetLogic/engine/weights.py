@@ -78,7 +78,8 @@ def make_recipe(
         # Noise that rivals the contrast makes whole blobs, which only a plain length term removes, and slowly.
         clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
         defaults |= {
-            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)) * min(thickness / _THICK + spread, 1),
+            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur))
+            * min(thickness / _THICK + spread, 1),
             "keep_curvature": (1 - 0.004 / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
             "tolerance": clarity * tolerance / min(max(sum(blur) / len(blur), 0.25), 1) ** 0.5,  # as does a wide blur
             "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),

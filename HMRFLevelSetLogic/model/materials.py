@@ -68,28 +68,24 @@ class Materials:
         return replace(Mixture.at(mixture.means[kept], classes[kept]), widths=mixture.widths[kept])
 
     def _with_one_more(self, means: np.ndarray, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Two materials whose peaks merge, or one with any edges of its own, before half of a large one.
-
-        Where there are both, the flat places decide.
-        """
-        k, halves, between = self.flats.best_split(means)
+        """Two materials whose peaks merge, or one with any edges of its own, before half of a large one."""
+        flats, levels = self.flats, np.unique(means[:, 0])
+        k, halves, between = flats.best_split(means)
         split = np.vstack([np.delete(means, k, axis=0), halves]), np.append(np.delete(solid, k), [True, True])
-        levels = np.unique(means[:, 0])
-        # An edge's share goes by its height. A faint material is judged by its area alone.
-        areas = {
-            at: gain / min(np.abs(levels - at).min(), self.flats.contrast)
-            for gain, at in self.steps.missing(levels, *_WANTED)
-        }
-        if not areas:
+        if not (missing := self.steps.missing(levels, *_WANTED)):
             return split
-        level = max(areas, key=lambda at: (not self._only_blur(at, levels), areas[at]))
+
+        def doubtful(level: float) -> bool:
+            return level < levels[0] or self._only_blur(level, levels)  # below the air lie its streaks and noise
+
+        # An edge's share goes by its height, and a faint material is judged by its area alone.
+        areas = {at: gain / min(np.abs(levels - at).min(), flats.contrast) for gain, at in missing}
+        level = max(areas, key=lambda at: (not doubtful(at), areas[at]))
         more = np.vstack([means, [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]])
-        bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * self.flats.contrast
-        return (
-            split
-            if bimodal and self.flats.misfit(split[0]) < self.flats.misfit(more)
-            else (more, np.append(solid, False))
-        )
+        bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * flats.contrast
+        if bimodal and (doubtful(level) or flats.misfit(split[0]) < flats.misfit(more)):
+            return split
+        return more, np.append(solid, False)
 
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats

@@ -126,3 +126,11 @@ def test_two_materials_whose_peaks_merge_are_split_before_a_speck_gets_a_class()
     materials = materials_of(ndimage.gaussian_filter(1.0 * sharp, 0.6) + noise(2))
     materials.levels = np.array([0, 1.07])
     np.testing.assert_allclose(materials.mixture(3).means[:, 0], (0, 1, 1.14), atol=0.04)
+
+
+def test_two_kinds_of_fibre_are_parted_before_the_streaks_in_their_air():
+    z, y, _ = np.indices(SHAPE)
+    fibres = (np.hypot(z % 20 - 9.5, y % 20 - 9.5) < 3.2) * np.where(y > 19, 100, 70)
+    materials = materials_of(ndimage.gaussian_filter(1.0 * fibres, 0.6) - 20 * (X % 20 < 3) * (fibres == 0) + noise(1))
+    materials.levels = np.array([0, 0.85])
+    np.testing.assert_allclose(materials.mixture(3).means[:, 0], (0, 0.7, 1), atol=0.08)
