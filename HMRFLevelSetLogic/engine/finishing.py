@@ -54,6 +54,8 @@ class Finisher:
         for layer in self.guidance.layers:
             maps = paint(maps, layer, self.scan.grid, mask, block)
         values, field = self.scan.channels[0][block.core], self.field
+        if self.guidance.layers and values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            maps = Maps(maps.labels[...] * finite, maps.rival[...] * finite, maps.depth, maps.share[...] * finite)
         if field is not None:
             values = field.removed_from(values, block.core)
         parts = ((maps.labels == label) & marked(where[block.core]) for _, label, where in self.guidance.compartments)

@@ -82,7 +82,8 @@ def make_plan(
 
     # The noise and the blur, and the weights that follow from them
     noise, noise_map = class_noise(sample, labels, model.mixture.solid, model.mixture.gaps, found.box)
-    relative_noise = float(noise / np.hypot(weakest_contrast(model.mixture, noise, bool(scan.priors)), noise / 4))
+    contrast = weakest_contrast(model.mixture, noise, bool(scan.priors))
+    relative_noise = float(noise / np.hypot(contrast, noise / 4))
     blur = tuple(
         (settings.blur / spacing) ** 2 if settings.blur else 0.0 for spacing in scan.spacing if spacing < np.inf
     )
@@ -94,7 +95,8 @@ def make_plan(
         guidance.false_rims,
         relative_noise,
         spread=scan.tissue_spread,
-        thickness=thickness(model, sample),
+        # A boundary that only the priors show has no thickness that the scan could tell.
+        thickness=thickness(model, sample) if contrast == model.mixture.contrast else np.inf,
     )
     recipe = recipe_for(blur)
     tables = engine_labels(classes.seeds, model.mixture), engine_labels(classes.start_marks, model.mixture)

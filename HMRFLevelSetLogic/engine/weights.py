@@ -77,11 +77,12 @@ def make_recipe(
     if method.data_term == "blurred" and method.start in ("hmrf", "labels"):
         # Noise that rivals the contrast makes whole blobs, which only a plain length term removes, and slowly.
         clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
+        coarseness = min(thickness / _THICK + spread, 1)
+        creep = min(max(sum(blur) / len(blur), 0.25), 1) ** 0.5  # a boundary creeps more slowly under a wide blur
         defaults |= {
-            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur))
-            * min(thickness / _THICK + spread, 1),
+            "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)) * coarseness,
             "keep_curvature": (1 - 0.004 / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
-            "tolerance": clarity * tolerance / min(max(sum(blur) / len(blur), 0.25), 1) ** 0.5,  # as does a wide blur
+            "tolerance": clarity * tolerance / creep,
             "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),
             "potential": "single-well",
         }

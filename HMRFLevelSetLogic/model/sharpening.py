@@ -23,9 +23,7 @@ _TILES_ALIKE, _MOST_INDEPENDENT = 6, 100  # how many plateaus count as independe
 _CHANCE, _CLEARLY = 0.03, 0.1  # changes in the log of the peaks' width: what sampling gives, and what it does not
 _SLIGHT = 0.03  # of the contrast: a change of the field that moves no boundary
 _SLOPE_STEPS, _LAST_STEPS = 8, 16
-# A plateau may vary by this share of its level, as under a tenfold fall-off across 60 voxels; but by no more than this
-# share of the contrast.
-_RIPPLE, _MOST_RIPPLE = 0.08, 0.12
+_RIPPLE = 0.08  # of its level: a plateau may vary so much, as under a tenfold fall-off across 60 voxels
 
 
 def sharpest(fields: list[Field], sample: Sample, contrast: float, degree: int) -> Field:
@@ -63,7 +61,7 @@ def absorbs(field: Field, sample: Sample, contrast: float) -> bool:
 def _on_plateaus(field: Field, channel: int, sample: Sample, contrast: float) -> np.ndarray:
     """The points' weights. A gain makes its own slope, and that of any texture, in proportion to the level."""
     level = field.lift[channel] / field.gain + sample.level[channel] if field.gain else contrast / 2
-    return sample.trust * plateaus(sample, np.minimum(_RIPPLE * level, _MOST_RIPPLE * contrast))
+    return sample.trust * plateaus(sample, _RIPPLE * level)
 
 
 def _plateaus(

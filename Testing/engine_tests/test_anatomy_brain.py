@@ -234,8 +234,10 @@ def test_where_csf_looks_like_cortex_the_atlas_parts_them_and_a_flag_says_so():
 
 def test_veins_that_gadolinium_has_brightened_are_not_white_matter():
     veins = (TRUTH == 1) & (np.abs(np.indices(TRUTH.shape)[2] - 37) < 4) & (np.indices(TRUTH.shape)[0] > 55)
-    result = run(mri(TISSUES) + ndimage.gaussian_filter(220.0 * veins, 0.4), mask=INSIDE)
+    plaques = head_tissues(lesions=True) != TISSUES
+    result = run(mri(TISSUES) + ndimage.gaussian_filter(220.0 * veins + 80 * plaques, 0.4), mask=INSIDE)
     assert np.mean(result.labels[veins] == 1) > 0.9
+    assert np.mean(result.labels[plaques] == 3) > 0.8
 
 
 def test_the_bright_foot_of_the_medulla_is_no_lesion():

@@ -100,3 +100,13 @@ def test_an_arm_and_an_ear_are_the_patient_but_a_bag_of_water_is_not():
     zones = find_patient(units, CHEST_SPACING).zones
     assert (zones[arm] > OUTSIDE).all() and (zones[ear] > OUTSIDE).all()
     assert (zones[bag] == OUTSIDE).all()
+
+
+@pytest.mark.parametrize(("preset", "value"), [("ct-body", np.nan), ("ct-bone", np.inf)])
+def test_a_voxel_without_a_value_inside_bone_gets_no_label(preset, value):
+    inside = tuple(np.argwhere(ndimage.binary_erosion(plain().labels == BONE))[0])
+    units = UNITS.astype(np.float32)
+    units[inside] = value
+    result = segment(units, CHEST_SPACING, settings=Settings.preset(preset), threads=1)
+    assert result.labels[inside] == 0
+    assert np.isfinite([each.mean for each in result.classes]).all()

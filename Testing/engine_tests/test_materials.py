@@ -98,7 +98,7 @@ def test_a_small_dense_inclusion_gets_a_class():
 
 
 def test_the_tail_of_correlated_noise_is_no_inclusion():
-    assert codes(stage_one(1000 + noise(135, (64,) * 3, 0.9), classes=2, bias="none")) == ["merged-classes"]
+    assert codes(stage_one(1000 + noise(135, (96,) * 3, 0.9), classes=2, bias="none")) == ["merged-classes"]
 
 
 @pytest.mark.parametrize("walls", [np.abs(gyroid(20)) < 0.55, np.abs(ball(CENTRE, 13)(*np.indices(SHAPE))) < 1.7])
@@ -173,8 +173,8 @@ def test_a_foam_is_not_smoothed_away(sd):
 
 
 def test_a_noisy_foam_is_labelled_better_than_by_any_smoothed_threshold():
-    scan, filled = foam(1.3, (32,) * 3)
-    scan, decided, truth = scan + noise(18, scan.shape), filled != 0.5, filled > 0.5
+    scan, filled = foam(0.8, (32,) * 3)
+    scan, decided, truth = scan + noise(22, scan.shape), filled != 0.5, filled > 0.5
     rival = min(np.mean(((ndimage.gaussian_filter(scan, sd) > 70) != truth)[decided]) for sd in (0, 0.4, 0.6, 0.8))
     assert np.mean(((both_stages(scan, classes=2).labels == 2) != truth)[decided]) < rival
 
