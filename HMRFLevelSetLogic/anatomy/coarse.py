@@ -10,16 +10,18 @@ import numpy as np
 from ..voxels.grid import Region, Voxels
 
 _SLAB_VOXELS = 4_000_000
-_SMALLEST_FIELD = 28  # mm: a cone-beam CT of a few teeth is 30 or 40 wide, and a head in centimetres is under this
+_SMALLEST_FIELD, _DENTAL_VOXEL = 28, 0.25  # mm, of a cone-beam CT of a few teeth
 
 
 def life_size(shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
     """The spacing in millimetres, scaled by a power of ten where a header's unit gives no human's size."""
     steps = np.array(spacing, float)
     extent = np.max(steps * (np.array(shape) - 1)) or 100
+    # A trunk in centimetres is as wide as a dental field, but seldom has its fine cubic voxels and its square slices.
+    dental = steps.max() <= min(_DENTAL_VOXEL, 1.01 * steps.min()) and len(set(shape)) < len(shape)
     if 0.04 <= extent < 3 or 40_000 <= extent < 3_000_000:
         steps *= 1000 if extent < 3 else 0.001
-    elif not _SMALLEST_FIELD <= extent < 3000:
+    elif not (_SMALLEST_FIELD if dental else 40) <= extent < 3000:
         steps *= 10 ** np.ceil(np.log10(80 / extent))
     return np.maximum(steps, 4 / np.array(shape))  # so that no block is longer than the scan
 

@@ -153,6 +153,9 @@ def _rescaled(units: Hounsfield, sample: np.ndarray) -> Hounsfield:
     if abs(levels.darkest - FREE_AIR) < 100 and (levels.tissue > _SATURATED or levels.cortex < GAS):
         return units
     with np.errstate(over="ignore", invalid="ignore"):
-        relative = levels.relative(block_means(units.scan, units.blocks, thinned=True))
+        cells = block_means(units.scan, units.blocks, thinned=True)
+        if units.fill is not None:
+            cells[cells == np.float32(units.fill[0])] = np.nan
+        relative = levels.relative(cells)
     gain = (MUSCLE - FREE_AIR) / (levels.tissue - levels.air) / shading(relative)
     return replace(units, air=levels.air, gain=gain, padding=_CONE_BEAM_PADDING)

@@ -7,13 +7,14 @@ import pytest
 from ct_phantoms import axes, dice, painted, rod
 
 from HMRFLevelSetLogic import Settings, segment
+from HMRFLevelSetLogic.anatomy.coarse import life_size
 from HMRFLevelSetLogic.anatomy.cone_beam import levels_of
 from HMRFLevelSetLogic.anatomy.hounsfield import calibrate
 from HMRFLevelSetLogic.anatomy.suggest import suggest_preset
 
 SPACING = (0.5, 0.5, 0.5)
-AT = Z, Y, X = axes((-10, -19, -19), (10, 19, 19), 0.5)
-FIELD = np.broadcast_to(rod(AT, (0, 0), 19) < 0, (40, 76, 76))
+AT = Z, Y, X = axes((-10, -19, -20.5), (10, 19, 20.5), 0.5)
+FIELD = np.broadcast_to(rod(AT, (0, 0), 19) < 0, (40, 76, 82))
 JAW = np.hypot(Z / 1.5, Y - 3 - X * X / 80) - 4
 
 
@@ -78,6 +79,17 @@ def test_a_finger_in_much_noisy_air_is_the_flesh():
     out = rod(AT, (0, 0), 0) + 0 * Z
     finger = painted(JAW.shape, [("flesh", 2 * out - 14, 40), ("bone", 2 * out - 5, 1200)], 100).units
     assert levels_of(finger).tissue == pytest.approx(40, abs=60)
+
+
+def test_a_dental_field_is_life_size_and_a_body_in_centimetres_is_not():
+    assert life_size((150, 200, 200), (0.2,) * 3) == pytest.approx(0.2)
+    for shape, spacing in (
+        ((50, 88, 88), (0.4,) * 3),
+        ((100, 512, 512), (0.25, 0.07, 0.07)),
+        ((200, 180, 240), (0.15,) * 3),
+        ((200, 256, 256), (0.1,) * 3),
+    ):
+        assert life_size(shape, spacing) == pytest.approx(10 * np.array(spacing))
 
 
 def test_loud_noise_in_air_is_not_taken_for_padding():
