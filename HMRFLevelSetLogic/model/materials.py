@@ -22,6 +22,7 @@ _UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a materia
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
 # The share of a class that must be flat. With less, its flattest voxels are on other classes' edges, and bias its mean.
 _LEAST_FLAT = 0.08
+_MOST_SHIFT = 0.45  # of the step to its neighbour: two levels that blur has pushed apart never meet
 _THIN = 0.15  # of the step to its neighbour: a material whose level blur moves further has no interior
 
 
@@ -38,7 +39,7 @@ class Materials:
     @cached_property
     def levels(self) -> np.ndarray:
         """Of every material that the first channel shows, rising."""
-        levels = self.flats.peaks
+        levels = self._without_rings(self.flats.peaks)
         while len(levels) < MAX_CLASSES:
             found = [
                 at
@@ -49,6 +50,13 @@ class Materials:
                 break
             levels = np.sort([*levels, found[0]])
         return levels
+
+    def _without_rings(self, peaks: np.ndarray) -> np.ndarray:
+        """Rings and streaks make peaks just above the air's. Unlike a faint material, they have no interior."""
+        near = peaks - peaks[0] < FOUND[1] * self.flats.spreads(peaks)[0]
+        rings = near & ~self._with_widths(Mixture.at(peaks[:, None]), np.ones(len(peaks), bool)).solid
+        rings[[0, -1]] = False
+        return peaks[~rings]
 
     def _only_blur(self, level: float, others: np.ndarray) -> bool:
         return bool(self.flats.only_blur(np.sort([*others, level]))[np.searchsorted(others, level)])
@@ -93,8 +101,9 @@ class Materials:
         solid = solid & (np.abs(unblurred - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
         solid &= flats.flat_shares(levels) > _LEAST_FLAT
         # Undoing the blur overshoots in what is nearly thick enough, and there the voxels say how far it can be.
-        bounds = np.insert(flats.extent(levels), 1, (levels[1:] + levels[:-1]) / 2)
-        means[:, 0] = np.where(solid, levels, np.clip(unblurred, bounds[:-1], bounds[1:]))
+        (lowest, highest), room = flats.extent(levels), np.diff(levels) * _MOST_SHIFT
+        unblurred = np.clip(unblurred, [lowest, *levels[1:] - room], [*levels[:-1] + room, highest])
+        means[:, 0] = np.where(solid, levels, unblurred)
         at_a_peak = np.isin(levels, flats.peaks.astype(np.float32)) & (means.shape[1] == 1)
         widths = np.select([~solid, at_a_peak], [0, flats.spreads(levels)], np.inf)
         return replace(mixture, means=means, widths=widths.astype(np.float32))

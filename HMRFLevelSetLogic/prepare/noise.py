@@ -71,9 +71,8 @@ def class_noise(
             quiet[plain] = variances[k] / roughness[plain]
     noise = 0.0
     if (asked := factors > 0 if factors.any() else variances > 0).any():
-        quietest = variances[asked].min()
         asked &= gaps <= np.sort(gaps[asked])[:2].max()
-        variance = np.minimum(variances[asked], _LOUDEST**2 * quietest).mean()
+        variance = np.minimum(variances[asked], _LOUDEST**2 * variances[asked].min()).mean()
         noise = float(np.sqrt(variance * np.clip(factors[asked].min() - _TEXTURE, 1, _LOUDEST**4)))
     return min(noise, sample.most_noise), _mapped(sample, chosen, quiet, box)
 

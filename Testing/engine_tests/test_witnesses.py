@@ -134,3 +134,9 @@ def test_two_kinds_of_fibre_are_parted_before_the_streaks_in_their_air():
     materials = materials_of(ndimage.gaussian_filter(1.0 * fibres, 0.6) - 20 * (X % 20 < 3) * (fibres == 0) + noise(1))
     materials.levels = np.array([0, 0.85])
     np.testing.assert_allclose(materials.mixture(3).means[:, 0], (0, 0.7, 1), atol=0.08)
+
+
+def test_two_thin_materials_are_never_moved_onto_one_level():
+    materials = materials_of(part((0, 100, 200), noise=0.01).scan)
+    materials.levels, materials.flats.unblurred = np.array([0, 0.9, 1.9]), lambda levels: levels[[0, 2, 1]]
+    assert np.diff(materials.mixture(3).means[:, 0]).min() > 0.05
