@@ -13,7 +13,7 @@ from ..atlas.fit import Fit
 from ..atlas.maps import Tissue
 from ..atlas.warp import Shading
 from ..intensities import Intensities
-from ..sampling import Axes, averaged, smoothed
+from ..sampling import Axes, Interpolated, Sampled, averaged, smoothed
 
 _SUREST = 0.25  # the share of a tissue's nodes, by their prior, that give its level
 _PUREST_FLUID = 0.15  # most CSF is mixed with brain, so its level is this quantile from the far end
@@ -85,6 +85,10 @@ class Channel:
         axes = [axis[part] for axis, part in zip(self.voxels, region, strict=True)]
         return self.intensities.scaled(np.asarray(self.scan[region])) / self.shading.gain(axes)
 
+    def on_voxels(self, values: np.ndarray) -> Interpolated:
+        """A map on the fit's grid, at the scan's own voxels."""
+        return Interpolated(Sampled(values, self.fit.image.axes), self.voxels)
+
     @cached_property
     def levels(self) -> Levels:
         fluid, *solid = (self.flat[surest(self.fit, tissue)] for tissue in list(Tissue)[:4])
@@ -115,3 +119,8 @@ class Channel:
         gain = self.shading.gain(self.fit.image.axes).ravel()[self.fit.used]
         matter = self.fit.shares[:, Tissue.CORTEX] + self.fit.shares[:, Tissue.WHITE]
         return float(np.average(gain, weights=matter + 1e-9))
+
+
+def hide_fluid(channels: list[Channel]) -> bool:
+    """Whether none of them tells CSF from cortex."""
+    return all(each.levels.hides_fluid for each in channels)

@@ -11,7 +11,7 @@ from ...voxels.grid import Voxels
 from ..atlas.maps import Tissue
 from ..filling import Filled
 from ..sampling import averaged
-from .channel import Channel
+from .channel import Channel, hide_fluid
 
 _SHARES = ((0.01, 0.42), (0.28, 0.68), (0.17, 0.58))  # CSF, grey and white, from infancy's end to old age
 _LEAST_CONTRAST = 0.03  # between cortex and white matter, as a share of the brighter
@@ -43,7 +43,7 @@ def about_channels(channels: list[Channel]) -> Iterator[Flag]:
             "Grey and white matter have nearly the same intensity, so their boundary is the atlas's guess. Use a T1 "
             "of the same person, as the scan or as a channel.",
         )
-    elif all(each.levels.hides_fluid for each in channels):
+    elif hide_fluid(channels):
         yield Flag(
             "no-contrast",
             "CSF and grey matter have nearly the same intensity, so their boundary is the atlas's guess. Use a T1 or "

@@ -7,7 +7,7 @@ import numpy as np
 from ...voxels.grid import EVERYWHERE
 from ..atlas.maps import INTRACRANIAL, MATTER, Tissue
 from ..morphology import close, dilate, erode, grow, large_parts
-from ..sampling import Interpolated, Sampled, region_of, steps_of
+from ..sampling import Sampled, region_of, steps_of
 from .channel import Channel, surest
 
 _THINNEST = 2.5  # the radius of what is too thin to be brain: membranes, nerves and vessels
@@ -33,7 +33,7 @@ def brain_mask(channel: Channel, stripped: bool) -> np.ndarray:
 
     region = region_of(Sampled(solid | (cranium > 0.5), fit.image.axes), channel.voxels, 3)
     flat, voxel = channel.flat_in(region), steps_of(channel.voxels)
-    solid, cranium = (Interpolated(Sampled(each, fit.image.axes), channel.voxels)[region] for each in (solid, cranium))
+    solid, cranium = (channel.on_voxels(each)[region] for each in (solid, cranium))
     halfway = (levels.csf + levels.cortex) / 2
     if levels.weighting == "t2":
         fluid, tissue = flat > halfway, flat > (levels.white + levels.cortex) / 2
@@ -48,5 +48,5 @@ def brain_mask(channel: Channel, stripped: bool) -> np.ndarray:
     present = channel.intensities.present(np.asarray(channel.scan[EVERYWHERE]))
     if levels.weighting == "t2":  # loose stripping leaves bone, which would pass for white matter
         present[region] &= found | (flat > levels.cortex)
-    present[region] |= Interpolated(Sampled(inner, fit.image.axes), channel.voxels)[region] > 0.5
+    present[region] |= channel.on_voxels(inner)[region] > 0.5
     return present

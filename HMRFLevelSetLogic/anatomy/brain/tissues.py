@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ...voxels.grid import EVERYWHERE, Voxels
 from ..atlas.maps import F, Tissue
+from ..morphology import dilate
 from ..record import Component, Guidance
-from ..sampling import Interpolated, Sampled, region_of, steps_of
-from .channel import Channel
+from ..sampling import Sampled, region_of, steps_of
+from .channel import Channel, hide_fluid
 
 CSF, GREY, WHITE = 1, 2, 3
 _DARKEST_FIRST = {"t1": (CSF, GREY, WHITE), "t2": (WHITE, GREY, CSF), "flair": (CSF, WHITE, GREY)}
@@ -63,20 +63,20 @@ def by_atlas(channels: list[Channel], with_priors: bool) -> Guidance:
     first = channels[0]
     channels = [each for each in channels if each.separation >= _LEAST_WEIGHT * first.separation]
     levels = [[channel.stored(level) for level in channel.levels[:3]] for channel in channels]
-    priors = [Interpolated(Sampled(each, first.fit.image.axes), first.voxels) for each in _priors(first)]
+    priors = [first.on_voxels(each) for each in _priors(first)]
     voxel = steps_of(first.voxels).prod() ** (1 / 3)
     scans = [_with_nuclei_as_cortex(each) for each in channels]
     for n, channel in enumerate(channels):
         if channel.levels.weighting == "t2" and first.levels.weighting != "t2":
-            scans[n] = _with_bone_as_fluid(scans[n], channel, first)
+            scans[n] = _painted(scans[n], _bone(channel, first), levels[n][0])
     fluid_ranks = _BRIGHT_FLUID if first.levels.weighting == "t2" else _DARK_FLUID
-    if all(each.levels.hides_fluid for each in channels):
+    if hide_fluid(channels):
         levels[0][0] = first.stored(_AS_IN_A_T2 * first.levels.cortex)
-        scans[0] = _with_the_atlas_fluid(scans[0], first, levels[0][0])
+        scans[0] = _painted(scans[0], _hidden_fluid(first), levels[0][0])
     elif first.levels.hides_fluid:
         fluid_ranks = _FREE
-    elif first.levels.weighting == "t1":
-        scans[0] = _with_vessels_as_fluid(scans[0], first)
+    elif first.levels.weighting == "t1" and _has_gadolinium(first):
+        scans[0] = _painted(scans[0], _vessels(first), levels[0][0])
     return Guidance(
         channels=tuple(scans),
         channel_weights=tuple(min(each.separation / first.separation, 1) for each in channels),
@@ -101,34 +101,37 @@ def _priors(channel: Channel) -> list[np.ndarray]:
     return [csf + F(_ANYWHERE), grey + F(_ANYWHERE), white * F(_BLADES) + F(_ANYWHERE / 10)]
 
 
-def _with_bone_as_fluid(scan: Voxels, t2: Channel, first: Channel) -> np.ndarray:
+def _painted(scan: Voxels, region: np.ndarray, level: float) -> np.ndarray:
+    """With CSF's level in a region, the engine takes it for CSF."""
+    return np.where(region, F(level), scan[EVERYWHERE])
+
+
+def _bone(t2: Channel, first: Channel) -> np.ndarray:
     """A T1's mask holds bone and dura, which are dark in a T2 too, and so nearer to grey matter than to CSF."""
     dark = first.flat_in(EVERYWHERE) < (first.levels.csf + first.levels.cortex) / 2
-    dark &= t2.flat_in(EVERYWHERE) < t2.levels.cortex
-    return np.where(dark, F(t2.stored(t2.levels.csf)), scan[EVERYWHERE])
+    return dark & (t2.flat_in(EVERYWHERE) < t2.levels.cortex)
 
 
-def _with_the_atlas_fluid(scan: Voxels, channel: Channel, level: float) -> np.ndarray:
-    """Where CSF looks like cortex, it is given a level of its own wherever the atlas has more of it."""
+def _hidden_fluid(channel: Channel) -> np.ndarray:
+    """Where CSF looks like cortex, it is taken to be wherever the atlas has more of it."""
     fit, levels = channel.fit, channel.levels
     likelier = fit.on_grid(fit.shares[:, Tissue.CSF] - fit.shares[:, Tissue.CORTEX] - fit.shares[:, Tissue.DEEP_GREY])
-    fluid = Interpolated(Sampled(likelier, fit.image.axes), channel.voxels)[EVERYWHERE] > _ANYWHERE
-    flat = channel.flat_in(EVERYWHERE)
-    fluid &= np.abs(flat - levels.white) > (levels.cortex - levels.white) / 2  # the dark part is bone and veins
-    return np.where(fluid, F(level), scan[EVERYWHERE])
+    # The dark part is bone and veins.
+    unlike_white = np.abs(channel.flat_in(EVERYWHERE) - levels.white) > (levels.cortex - levels.white) / 2
+    return unlike_white & (channel.on_voxels(likelier)[EVERYWHERE] > _ANYWHERE)
 
 
-def _with_vessels_as_fluid(scan: Voxels, t1: Channel) -> Voxels:
+def _has_gadolinium(t1: Channel) -> bool:
+    outer = (t1.fit.shares[:, Tissue.WHITE] < _SOME_WHITE) & (t1.fit.shares[:, Tissue.BONE] == 0)
+    return bool(np.mean(outer & (t1.flat > _ENHANCED * t1.levels.white)) >= _FEWEST_VESSELS)
+
+
+def _vessels(t1: Channel) -> np.ndarray:
     """Gadolinium makes veins and dura brighter than white matter, to which they and their blurred edges would go."""
-    fit, levels = t1.fit, t1.levels
-    outer = (fit.shares[:, Tissue.WHITE] < _SOME_WHITE) & (fit.shares[:, Tissue.BONE] == 0)
-    if np.mean(outer & (t1.flat > _ENHANCED * levels.white)) < _FEWEST_VESSELS:
-        return scan
-    flat = t1.flat_in(EVERYWHERE)
-    white = Interpolated(Sampled(fit.on_grid(fit.shares[:, Tissue.WHITE]), fit.image.axes), t1.voxels)[EVERYWHERE]
+    fit, levels, flat = t1.fit, t1.levels, t1.flat_in(EVERYWHERE)
+    white = t1.on_voxels(fit.on_grid(fit.shares[:, Tissue.WHITE]))[EVERYWHERE]
     bright = (white < _SOME_WHITE) & (flat > (levels.cortex + levels.white) / 2)
-    vessels = bright & ndimage.binary_dilation(bright & (flat > _ENHANCED * levels.white))
-    return np.where(vessels, F(t1.stored(levels.csf)), scan[EVERYWHERE])
+    return bright & dilate(bright & (flat > _ENHANCED * levels.white), 1, np.ones(3))
 
 
 def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
@@ -143,7 +146,7 @@ def _with_nuclei_as_cortex(channel: Channel) -> Voxels:
         return channel.scan
     share = fit.on_grid(np.interp(fit.shares[:, Tissue.DEEP_GREY], _NUCLEUS_EDGE, (0, 1)).astype(F))
     region = region_of(Sampled(share > 0, fit.image.axes), channel.voxels, 2)
-    factors = F(wanted / levels.deep_grey) ** Interpolated(Sampled(share, fit.image.axes), channel.voxels)[region]
+    factors = F(wanted / levels.deep_grey) ** channel.on_voxels(share)[region]
     scan = np.array(channel.scan[EVERYWHERE])
     scaled = dark + (scan[region].astype(float) - dark) * factors
     if scan.dtype.kind in "iu":
