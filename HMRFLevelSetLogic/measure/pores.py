@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.grid import Grid, Region, Voxels
+from ..voxels.grid import Grid, Region, Voxels, WritableVoxels
 from .solid import Allocate, Cancel, Workers
 from .specimen import Specimen
 from .voids import CORE, OPEN, counted_on, parts_of, stretches
@@ -21,7 +21,7 @@ from .voids import CORE, OPEN, counted_on, parts_of, stretches
 if TYPE_CHECKING:
     from ..result import Result
 
-_ROWS_AT_ONCE, _NUMBERS_AT_ONCE = 1 << 10, 1 << 20
+_ROWS_AT_ONCE = 1 << 10
 
 
 class Pore(NamedTuple):
@@ -89,17 +89,12 @@ class Porosity:
 
     def label_map(self, allocate: Allocate | None = None) -> Voxels:
         """Each listed pore's voxels hold its place in the list, from 1. Indexed z, y, x."""
-        specimen, allocate, count = self._specimen, allocate or np.zeros, self.count
-        labels = allocate(specimen.result.grid.shape, np.uint16 if count < 1 << 16 else np.uint32)
-        sources, merged = allocate((count + 1,), np.uint32), (source for _, source in self._merged())
-        for start in range(1, count + 1, _NUMBERS_AT_ONCE):
-            sources[start : start + _NUMBERS_AT_ONCE] = np.fromiter(islice(merged, _NUMBERS_AT_ONCE), np.uint32)
+        specimen, allocate = self._specimen, allocate or np.zeros
+        labels = allocate(specimen.result.grid.shape, np.uint16 if self.count < 1 << 16 else np.uint32)
         unfinished = np.zeros(1, np.int64)
         # A piece gets its number where it ends, so the numbers are handed back from the last stretch to the first.
-        for source, (cores, inherited, _, places) in reversed(list(enumerate(self._listings, 1))):
-            chunks = enumerate(_read(sources, _NUMBERS_AT_ONCE))
-            own = (np.flatnonzero(each == source) + index * _NUMBERS_AT_ONCE for index, each in chunks)
-            numbers = np.concatenate([unfinished, *own]).take(places[:])
+        for (cores, inherited, _, places), own in zip(self._listings[::-1], self._numbers(allocate)[::-1], strict=True):
+            numbers = np.concatenate([unfinished, own[:]]).take(places[:])
             unfinished, last = numbers[:inherited], inherited - 1
             for core, (part, more) in zip(cores, specimen.workers.map(partial(parts_of, specimen), cores), strict=True):
                 if more:
@@ -107,13 +102,26 @@ class Porosity:
                 last += more
         return labels
 
+    def _numbers(self, allocate: Allocate) -> list[WritableVoxels]:
+        """For each listing, its rows' places in the whole list."""
+        numbers = [_kept(np.zeros(each.table.shape[0], np.uint32), allocate) for each in self._listings]
+        merged, written = (source for _, source in self._merged()), [0] * len(numbers)
+        at_once = _ROWS_AT_ONCE * len(numbers)  # so that the number of writes grows only as the list does
+        for start in range(1, self.count + 1, at_once):
+            sources = np.fromiter(islice(merged, at_once), np.min_scalar_type(len(numbers)))
+            grouped = np.split(start + np.argsort(sources, kind="stable"), np.cumsum(np.bincount(sources))[:-1])
+            for source, some in enumerate(grouped):
+                numbers[source][written[source] : written[source] + len(some)] = some
+                written[source] += len(some)
+        return numbers
+
     def _merged(self) -> Iterator[tuple[list[float], int]]:
-        """The rows of all the listings in order, each with its listing's number from 1."""
+        """The rows of all the listings in order, each with its listing's index."""
 
         def rows(source: int, listing: _Listing) -> Iterator[tuple[list[float], int]]:
-            return ((row.tolist(), source) for some in _read(listing.table, _ROWS_AT_ONCE) for row in some)
+            return ((row.tolist(), source) for some in _read(listing.table) for row in some)
 
-        return heapq.merge(*(rows(*each) for each in enumerate(self._listings, 1)))
+        return heapq.merge(*(rows(*each) for each in enumerate(self._listings)))
 
 
 def find_pores(
@@ -153,11 +161,11 @@ def _percent(part: float, whole: float) -> float:
     return 100 * part / whole if whole else 0.0
 
 
-def _read(voxels: Voxels, at_once: int) -> Iterator[np.ndarray]:
-    return (voxels[start : start + at_once] for start in range(0, voxels.shape[0], at_once))
+def _read(table: Voxels) -> Iterator[np.ndarray]:
+    return (table[start : start + _ROWS_AT_ONCE] for start in range(0, table.shape[0], _ROWS_AT_ONCE))
 
 
-def _kept(values: np.ndarray, allocate: Allocate) -> Voxels:
+def _kept(values: np.ndarray, allocate: Allocate) -> WritableVoxels:
     kept = allocate(values.shape, values.dtype) if len(values) else values
     kept[:] = values
     return kept

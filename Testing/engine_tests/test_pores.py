@@ -51,8 +51,7 @@ def test_blocks_give_the_same_table_as_the_whole_and_as_brute_force(seed, monkey
     whole = find_pores(result)
     use_small_blocks(monkeypatch, 2000)
     monkeypatch.setattr("HMRFLevelSetLogic.measure.voids._PARTS_AT_ONCE", 10)
-    for name in ("_ROWS_AT_ONCE", "_NUMBERS_AT_ONCE"):
-        monkeypatch.setattr(f"HMRFLevelSetLogic.measure.pores.{name}", 7)
+    monkeypatch.setattr("HMRFLevelSetLogic.measure.pores._ROWS_AT_ONCE", 7)
     streamed, files = on_disk(result), []
 
     def in_a_file(shape, dtype):
