@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import SimpleITK as sitk
 import slicer
-from clicks import choose, click, run, type_in
+from clicks import choose, click, expand, run, type_in
 from PIL import Image, ImageDraw
 from PySide6.QtGui import QImage
 from scenes import MODULE, ROOT, add_chest, add_head, add_segmentation, add_volume, segments_of
@@ -86,6 +86,23 @@ def draw_preset(host, widget, volume, preset, name):
     slicer.mrmlScene.Clear()
 
 
+def draw_overview(host, widget, volume):
+    """The panel, beside the views of Slicer's Four-Up layout."""
+    panel = widget.panel
+    choose(panel.ui.presetComboBox, PRESETS["industrial-ct"].title)
+    expand(panel.ui.outputsSection)
+    click(panel.settings.outputBoxes["thickness"])
+    run(panel)
+    controls = screenshot(unwrap(widget.parent))
+    size = len(controls) // 2
+    axial, coronal, sagittal = (slice_view(host, volume, size, each) for each in ("Axial", "Coronal", "Sagittal"))
+    views = np.vstack([side_by_side(axial, three_d_view(host, size)), side_by_side(coronal, sagittal)])
+    views[size - 2 : size + 2] = 255
+    side_by_side(controls[: 2 * size], views).save(RESOURCES / "slicer-overview.png", optimize=True)
+    panel.ui.outputsSection.collapsed = True
+    slicer.mrmlScene.Clear()
+
+
 def open_effect(host, segmentation, volume, name):
     editor = host.open_segment_editor()
     editor.setSegmentationNode(segmentation)
@@ -138,6 +155,7 @@ def draw_tutorial(host):
     thumbnail = Image.fromarray(slice_view(host, volume)).convert("L").resize((160, 160))
     thumbnail.save(MODULE / "Resources/Icons/HMRFPhantom.png")
     draw_preset(host, widget, volume, "industrial-ct", "slicer-views.png")
+    draw_overview(host, widget, sample("HMRFPhantom"))
     draw_preset(host, widget, add_chest(step=2.0), "ct-body", "slicer-body.png")
     draw_preset(host, widget, add_chest(step=2.0), "ct-bone", "slicer-bone.png")
     draw_preset(host, widget, add_head()[0], "brain", "slicer-brain.png")

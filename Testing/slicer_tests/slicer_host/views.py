@@ -30,13 +30,13 @@ def _render(host, node, managers, size, renderer):
     return numpy_support.vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(size, size, 3)[::-1].copy()
 
 
-def slice_view(host, volume, size=320):
+def slice_view(host, volume, size=320, orientation="Axial"):
     """RGB pixels of the volume with every visible segmentation over it."""
     logic = slicer.vtkMRMLSliceLogic()
     logic.SetMRMLApplicationLogic(host.application_logic)
     logic.SetMRMLScene(slicer.mrmlScene)
     node = logic.AddSliceNode(slicer.mrmlScene.GenerateUniqueName("View"))
-    node.SetOrientation("Axial")
+    node.SetOrientation(orientation)
     logic.ResizeSliceNode(size, size)
     volume.CreateDefaultDisplayNodes()
     logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
