@@ -12,16 +12,61 @@ from ..voxels.slabs import Computed
 from .source import Source, grid_of_matrix
 
 _SAME_PLACE = 0.01  # voxels; headers round their numbers
+_SAMPLES, _BINS = 32, 16  # along each axis, and of each volume's intensities, where two placements are compared
+_CLEAR_GAIN = 0.02  # nats; chance alone gives a fifth of it
 
 
-def placed_like(voxels: Voxels, source: Source, scan: Source, outside: float = 0, smooth: bool = False) -> Voxels:
-    """`voxels`, which came from `source`, on the scan's grid. Files without a position match voxel for voxel."""
+def placed_like(
+    voxels: Voxels, source: Source, scan: Source, outside: float = 0, smooth: bool = False, match: Voxels | None = None
+) -> Voxels:
+    """`voxels`, which came from `source`, on the scan's grid. Files without a position match voxel for voxel.
+
+    `match` is the scan's own voxels, which decide where the headers can be read in several ways.
+    """
     if source.grid.shape == scan.grid.shape and not (source.has_position and scan.has_position):
         return voxels
     if not source.has_position:
         own, wanted = (" × ".join(map(str, each.grid.shape[::-1])) for each in (source, scan))
         raise InputError(f"{source.path} stores no position, so it needs the scan's size: {wanted}, not {own}")
-    return resampled(voxels, *_common_frame(source, scan), outside, smooth)
+    frame = _common_frame(source, scan)
+    if match is not None:
+        frame = _best_matched(voxels, match, [frame, *_frames(source, scan)])
+    return resampled(voxels, *frame, outside, smooth)
+
+
+def _best_matched(voxels: Voxels, scan: Voxels, frames: list[tuple[Grid, Grid]]) -> tuple[Grid, Grid]:
+    """The first, unless the intensities agree clearly better in another.
+
+    A registration may change a NIfTI's sform alone, and the header does not say to what it was aligned.
+    """
+    matrices = [np.linalg.solve(own.index_to_lps, target.index_to_lps) for own, target in frames]
+    rivals = [
+        each for each, matrix in zip(frames, matrices, strict=True) if abs(matrix - matrices[0]).max() > _SAME_PLACE
+    ]
+    if not rivals:
+        return frames[0]
+    usual, *others = (
+        _information(resampled(voxels, *each, np.nan, smooth=True), scan) for each in (frames[0], *rivals)
+    )
+    return rivals[int(np.argmax(others))] if max(others) > usual + _CLEAR_GAIN else frames[0]
+
+
+def _information(*volumes: Voxels) -> float:
+    """The mutual information of two volumes on one grid, times the share of it where both have values."""
+    steps = [-(-size // _SAMPLES) for size in volumes[0].shape]
+    within = [slice(step // 2, None, step) for step in steps[1:]]
+    planes = [(slice(z, z + 1), *within) for z in range(steps[0] // 2, volumes[0].shape[0], steps[0])]
+    values = np.array([[each[plane] for plane in planes] for each in volumes], float).reshape(2, -1)
+    if not (known := np.isfinite(values).all(axis=0)).any():
+        return 0.0
+    first, second = (np.searchsorted(np.quantile(each, np.arange(1, _BINS) / _BINS), each) for each in values[:, known])
+    joint = np.bincount(first * _BINS + second, minlength=_BINS**2).reshape(_BINS, _BINS) / len(first)
+    seen, apart = joint > 0, np.outer(joint.sum(axis=1), joint.sum(axis=0))
+    return float(known.mean() * joint[seen] @ np.log(joint[seen] / apart[seen]))
+
+
+def _frames(source: Source, scan: Source) -> list[tuple[Grid, Grid]]:
+    return list(product((source.grid, *source.other_grids), (scan.grid, *scan.other_grids)))
 
 
 def _common_frame(source: Source, scan: Source) -> tuple[Grid, Grid]:
@@ -37,7 +82,7 @@ def _common_frame(source: Source, scan: Source) -> tuple[Grid, Grid]:
         whole = np.rint(matrix)  # when cropped, flipped or with its axes in another order
         return 1 if np.allclose(matrix, whole, rtol=0, atol=_SAME_PLACE) and abs(whole[:, :3]).sum() == 3 else 2
 
-    return min(product((source.grid, *source.other_grids), (scan.grid, *scan.other_grids)), key=mismatch)
+    return min(_frames(source, scan), key=mismatch)
 
 
 def upright(voxels: Voxels, grid: Grid) -> tuple[Voxels, Grid]:

@@ -91,8 +91,8 @@ def reading_flags(inputs: Inputs, scan: Source, companions: Companions) -> list[
 class Companions:
     """The volumes that steer a run, as `segment` takes them, with their segments and what their readers remarked."""
 
-    def __init__(self, inputs: Inputs, scan: Source, store: Store) -> None:
-        self._inputs, self._scan, self._store = inputs, scan, store
+    def __init__(self, inputs: Inputs, scan: Source, store: Store, scan_voxels: Voxels | None = None) -> None:
+        self._inputs, self._scan, self._store, self._scan_voxels = inputs, scan, store, scan_voxels
         self.seed_segments: dict[int, Segment] = {}
         self.mask_segments: Sequence[Segment] = ()
         self.notes: list[str] = []
@@ -148,7 +148,8 @@ class Companions:
         return self._placed(voxels, source, role), segments
 
     def _placed(self, voxels: Voxels, source: Source, role: str, outside: float = 0, smooth: bool = False) -> Voxels:
-        kept = self._store.keep(placed_like(voxels, source, self._scan, outside, smooth))
+        match = self._scan_voxels if smooth else None
+        kept = self._store.keep(placed_like(voxels, source, self._scan, outside, smooth, match))
         if not _has_content(kept):
             if _has_content(voxels):
                 raise InputError(

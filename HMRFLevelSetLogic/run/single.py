@@ -61,7 +61,7 @@ def run_job(
                 threads = _threads_within(job, scan, _budget(job), threads)
         provenance = provenance_of(job, checksums)
         EarlierResults(job).to_replace(provenance)
-        companions = Companions(job.inputs, scan, store)
+        companions = Companions(job.inputs, scan, store, voxels)
         read = time.perf_counter()
 
         from ..engine.pipeline import segment

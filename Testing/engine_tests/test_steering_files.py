@@ -1,5 +1,6 @@
 import dataclasses
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -62,6 +63,21 @@ def test_a_channel_is_interpolated_as_simpleitk_does_it(tmp_path, placed):
     found = placed(channels=(save(tmp_path / "t2.nrrd", channel),))["channels"][0]
     assert 0.2 < np.isfinite(found).mean() < 0.9
     np.testing.assert_allclose(found, sitk.GetArrayFromImage(expected), rtol=1e-4)
+
+
+@pytest.mark.parametrize("right", ["qform", "sform", "neither"])
+@pytest.mark.parametrize("wrong_by", [0, 4.3, 500])
+def test_a_channel_whose_two_forms_differ_lies_where_it_matches_the_scan(tmp_path, right, wrong_by):
+    """It lacks the scan's first three slices. A channel of noise matches nowhere, and stays by its qform."""
+    values = np.random.default_rng(1).random(SCAN.shape) if right == "neither" else 300 - SCAN
+    true, wrong = (nibabel.affines.from_matvec(np.diag([-1, -1, 1]), (0, 0, z)) for z in (3, wrong_by))
+    image = nibabel.Nifti1Image(values[3:].T.astype(np.float32), None)
+    image.set_qform(wrong if right == "sform" else true, "scanner")
+    image.set_sform(true if right == "sform" else wrong, "aligned")
+    nibabel.save(image, tmp_path / "t2.nii")
+    inputs = Inputs(save(tmp_path / "t1.nrrd", SCAN, Grid(SCAN.shape)), channels=(tmp_path / "t2.nii",))
+    (found,) = Companions(inputs, open_scan(inputs), Store(), SCAN).arguments["channels"]
+    np.testing.assert_allclose(found[3:], values[3:], atol=1e-3)
 
 
 def test_a_mask_without_a_position_must_have_the_size_of_the_scan(tmp_path, placed):
