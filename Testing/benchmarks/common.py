@@ -68,19 +68,21 @@ def save(path: Path, array: np.ndarray, spacing: Sequence[float]) -> Path:
     return path
 
 
-def timed(call: Callable[[], _Value], repeats: int = 1) -> tuple[float, _Value]:
+def timed(
+    call: Callable[[], _Value], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, _Value]:
     """The shortest time in seconds, and what the call returned."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         value = call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), value
 
 
-def gaussian_pass(volume: np.ndarray, repeats: int = 3) -> float:
+def gaussian_pass(volume: np.ndarray, repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
     """The unit of speed: seconds for `scipy.ndimage.gaussian_filter(volume, 1)`."""
-    return timed(lambda: ndimage.gaussian_filter(volume, 1), repeats)[0]
+    return timed(lambda: ndimage.gaussian_filter(volume, 1), repeats, clock)[0]
 
 
 # A child's peak memory starts from its parent's, so a small process starts the command and reports on it.

@@ -6,13 +6,13 @@ They are Liang and Liu's HMRF-EM with a level set, and Choudhry and Kapoor's fuz
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from HMRFLevelSetLogic import Settings, segment
 from HMRFLevelSetLogic.settings import METHODS
-from HMRFLevelSetLogic.voxels.machine import available_cores
 
 from . import papers_a, papers_b
 from .cases import whole_brain
@@ -21,23 +21,23 @@ from .common import Case, chosen_rows, gaussian_pass, parser, print_table, timed
 
 def _timings(case: Case) -> Iterator[tuple]:
     brain = partial(Settings.preset, "brain-t1")
-    plain = {f"`{method}`": brain(method=method) for method in METHODS}
-    others = {"preset `paper`, 3 classes": Settings.preset("paper", classes=3)}
-    others["`lic`, box start"] = brain(method="lic", start="box")
+    compared = {f"`{method}`": brain(method=method) for method in METHODS}
+    compared["preset `paper`, 3 classes"] = Settings.preset("paper", classes=3)
+    compared["`lic`, box start"] = brain(method="lic", start="box")
     for kind in ("median", "wiener", "gaussian"):
-        others[f"`fuzzy`, {kind} filter"] = brain(method="fuzzy", spatial_filter=kind)
-    unit = gaussian_pass(case.scan, 15)
-    for name, settings in (plain | others).items():
-        run = partial(segment, case.scan, case.spacing, settings=settings, mask=case.mask)
-        seconds, result = timed(run, 2 if name in plain else 1)
+        compared[f"`fuzzy`, {kind} filter"] = brain(method="fuzzy", spatial_filter=kind)
+    unit = gaussian_pass(case.scan, 15, time.process_time)
+    for name, settings in compared.items():
+        run = partial(segment, case.scan, case.spacing, settings=settings, mask=case.mask, threads=1)
+        seconds, result = timed(run, clock=time.process_time)
         settled = "yes" if result.stages[-1].converged else "no"
         yield name, seconds, round(seconds / unit), case.mislabelled(result.labels), settled
 
 
 def speed_rows(arguments: argparse.Namespace) -> None:
     case = whole_brain(arguments.data)
-    header = ("Method", "Seconds", "Gaussian filters", "Mislabelled, %", "Settled")
-    print_table(header, _timings(case), f"Speed: {case.name}, {available_cores()} cores")
+    header = ("Method", "CPU s", "Gaussian filters", "Mislabelled, %", "Settled")
+    print_table(header, _timings(case), f"Speed: {case.name}, on one thread")
 
 
 ROWS = {

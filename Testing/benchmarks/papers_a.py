@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -47,13 +48,16 @@ def engine_rows(arguments: argparse.Namespace) -> None:
     scan = scan[:100, *_around(scan > scan.max() / 3)]
     labels, seconds = {}, {}
     for name, settings in COMPARED.items():
-        seconds[name], labels[name] = timed(lambda settings=settings: segment(scan, spacing, settings=settings).labels)
+        seconds[name], result = timed(
+            partial(segment, scan, spacing, settings=settings, threads=1), clock=time.process_time
+        )
+        labels[name] = result.labels
     ours = labels["Two-stage, ours"] == 2
     rows = [
         (name, seconds[name], np.sum(each == 2) / 1000, 100 * np.sum((each == 2) != ours) / ours.sum())
         for name, each in labels.items()
     ]
-    print_table(("Method", "Seconds", "Part, 1000 voxels", "Unlike ours, % of the part"), rows, f"A, figure 1: {title}")
+    print_table(("Method", "CPU s", "Part, 1000 voxels", "Unlike ours, % of the part"), rows, f"A, figure 1: {title}")
     limits = scan.min(), scan.max()
     panels = [[Panel(f"{name}, slice {z}", scan[z], each[z], limits) for name, each in labels.items()] for z in SLICES]
     draw_panels(arguments.out, "engine", panels)

@@ -41,6 +41,11 @@ def write_castings(path: Path, size: int) -> Path:
     return path
 
 
+def _processor_seconds() -> float:
+    """Of all the commands so far."""
+    return os.times().children_user + os.times().children_system
+
+
 def large_volumes(folder: Path, size: int, memory: str) -> None:
     rows, speeds, labels = [], {}, {}
     for edge, limit in ((round(size / 10 ** (1 / 3)), None), (size, None), (size, memory)):
@@ -48,15 +53,17 @@ def large_volumes(folder: Path, size: int, memory: str) -> None:
         if not scan.exists():
             write_castings(scan, edge)
         options = (*PART, "--memory", limit) if limit else PART
+        before = _processor_seconds()
         seconds, peak = run_command([*COMMAND, "segment", scan, "-o", out, *options])
+        used = _processor_seconds() - before
         streamed = json.loads((out / "run.json").read_text(encoding="utf-8"))["streamed"]
         if limit and not streamed:
             raise SystemExit(f"{size}³ voxels fit in {memory}, so nothing was streamed. Lower --memory")
-        speeds[edge, limit], labels[limit] = seconds / edge**3, out / "labels.seg.nrrd"
+        speeds[edge, limit], labels[limit] = used / edge**3, out / "labels.seg.nrrd"
         rows.append(
-            [f"{edge}³", f"--memory {limit}" if limit else "in memory", seconds, 1e9 * seconds / edge**3, peak / 1e9]
+            [f"{edge}³", f"--memory {limit}" if limit else "in memory", seconds, used, 1e9 * used / edge**3, peak / 1e9]
         )
-    print_table(["Voxels", "Run", "Seconds", "ns a voxel", "Peak, GB"], rows, "Large volumes")
+    print_table(["Voxels", "Run", "Seconds", "CPU s", "CPU ns a voxel", "Peak, GB"], rows, "Large volumes")
 
     small, whole, limited = speeds.values()
     ours, theirs = (read_volume(path)[0] for path in labels.values())
@@ -65,8 +72,8 @@ def large_volumes(folder: Path, size: int, memory: str) -> None:
         ["Measure", "Result"],
         [
             ["Peak over the limit", peak / parse_bytes(memory)],
-            ["Streamed time over in-memory time", limited / whole],
-            ["Time per voxel after tenfold growth", whole / small],
+            ["CPU time streamed, over that in memory", limited / whole],
+            ["CPU time per voxel after tenfold growth", whole / small],
             ["Labels that differ, at block faces or elsewhere", differences],
         ],
     )
