@@ -12,7 +12,7 @@ from ..voxels.blocks import Block, whole, widened
 from ..voxels.grid import Region, Voxels
 from .coarse import Expanded, block_means, bounded, interpolated, life_size, sample_of, sized_blocks
 from .cone_beam import levels_of, shading
-from .morphology import dilate, face_range, touching
+from .morphology import dilate, erode, face_range, touching
 
 FREE_AIR, MUSCLE = -1000.0, 40.0
 GAS = -400.0  # half-way from air to tissue, and so the edge of the body
@@ -22,6 +22,8 @@ _CONE_BEAM_PADDING = -2000.0  # below its far louder noise, and the dark streaks
 _STORED_OFFSET = 1024.0  # what a file that has lost its intercept adds
 _METAL = 3000.0
 _SATURATED = 600.0  # what is taken to lie above a window that ends lower: cortical bone
+_FLESH = 200  # either side of water, with noise
+_DRY_GAIN = 0.5  # cortex lies twice as far above air as above soft tissue
 _CELL, _MOST_CELLS = 3.2, 3_000_000  # mm
 
 
@@ -37,6 +39,7 @@ class Hounsfield:
     floor: float | None = None  # the ends of the window, where they cut off gas or bone
     ceiling: float | None = None
     padding: float = _PADDING
+    dry: bool = False  # a bone without flesh
     dtype = np.dtype(np.float32)
 
     @property
@@ -79,6 +82,12 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
     plain = units
     if not values.size:
         pass
+    elif _is_dry(sample):
+        # Air takes the place of soft tissue, so that the surface lies half-way between it and the bone.
+        air, gain = FREE_AIR - (MUSCLE - FREE_AIR) / _DRY_GAIN, np.full((1, 1, 1), _DRY_GAIN, np.float32)
+        return _with_cells(
+            replace(units, air=air, gain=gain, padding=MUSCLE + _DRY_GAIN * (_PADDING - FREE_AIR), dry=True)
+        )
     elif is_calibrated(values):
         units = replace(units, floor=_window_end(values, values.min()), ceiling=_window_end(values, values.max()))
     elif is_calibrated(values - _STORED_OFFSET):
@@ -115,6 +124,15 @@ def is_calibrated(values: np.ndarray) -> bool:
     return bool(-150 < below < 100 and -110 < above < 200)
 
 
+def _is_dry(sample: np.ndarray) -> bool:
+    """Whether a scan in Hounsfield units has much bone, no patches of flesh, and nothing even but air and bone."""
+    solid, bone = np.sum(sample > GAS), np.sum(sample > _FLESH)
+    flesh = erode(np.abs(sample) < _FLESH, 1, np.ones(3)).sum()
+    if 4 * bone < solid or 20 * flesh > solid or (levels := levels_of(without_fill(sample))) is None:
+        return False
+    return abs((levels.darkest if levels.tissue > _SATURATED else levels.tissue) - FREE_AIR) < 100
+
+
 def _window_end(values: np.ndarray, end: float) -> float | None:
     """An end of the range at which values heap up, short of gas and dense bone, in a scan that has noise."""
     heaped = np.mean(values == end) > 5 * np.mean((values != end) & (np.abs(values - end) <= 2)) > 0
@@ -148,9 +166,6 @@ def without_fill(sample: np.ndarray) -> np.ndarray:
 def _rescaled(units: Hounsfield, sample: np.ndarray) -> Hounsfield:
     """Cone-beam CT has its own scale, and scatter shades it. Air and the local level of soft tissue fix both."""
     if (levels := levels_of(without_fill(sample))) is None:
-        return units
-    # A dry bone in Hounsfield units, thick or small. Round any other, the air stands in for soft tissue.
-    if abs(levels.darkest - FREE_AIR) < 100 and (levels.tissue > _SATURATED or levels.cortex < GAS):
         return units
     with np.errstate(over="ignore", invalid="ignore"):
         cells = block_means(units.scan, units.blocks, thinned=True)

@@ -17,6 +17,7 @@ from .morphology import box_maximum, dilate, erode, fill_slices, grow, large_par
 OUTSIDE, AT_SKIN, UNDER_SKIN = range(3)
 _SHELL = 4.0  # half the thickness of the thickest table top or head rest, with its blur
 _SOFT = 150  # Hounsfield units either side of water
+_DRY_BONE = 600  # a cell of a dry specimen is this bright somewhere, and none of a table's thin shell is
 _APPENDAGE = 30.0  # how far an ear, a nose or a finger stands out; a table goes on
 
 
@@ -50,12 +51,14 @@ def find_patient(scan: Voxels, spacing: Sequence[float]) -> Patient:
     voxel = life_size(scan.shape, spacing)
     step, solid = voxel * units.blocks, cells > GAS
     core = erode(solid | np.isnan(cells), _SHELL, step) & solid
-    if core.any():
+    if units.dry:
+        body = box_maximum(touching(cells > _SOFT, cells > min(_DRY_BONE, np.nanmax(cells) - 1)), (1, 1, 1))
+    elif core.any():
         thick = dilate(_living(core, cells), 1.5 * _SHELL, step) & solid
         thin = solid & ~thick  # sheets and covers are too thin to reach the level of soft tissue anywhere
         equipment = touching(thin, ~(grow(thick, solid, _APPENDAGE, step) | fill_slices(thick)))
         body = touching(thick | touching(thin & ~equipment, cells > -_SOFT), thick)
-    else:  # a dry specimen
+    else:
         body = large_parts(solid, 0.05)
     return Patient(units, voxel, cells, body, fill_slices(body))
 

@@ -12,11 +12,12 @@ from ..voxels.grid import Voxels
 from .brain.finding import looks_like_brain
 from .coarse import block_means, box_of, interpolated, life_size, sample_of
 from .cone_beam import levels_of, shading
-from .hounsfield import CONE_BEAM_VOXEL, without_fill
+from .hounsfield import CONE_BEAM_VOXEL, GAS, without_fill
 from .intensities import Intensities
 from .morphology import dilate, erode, large_parts
 
 _BONE = 1.35  # where air is 0 and soft tissue 1
+_PATCHES = 0.01  # of a scan; noise puts far fewer voxels in one tissue's range with all their neighbours
 _CUT = 0.1  # of a face of the scan, filled by what goes on beyond it
 
 
@@ -45,7 +46,7 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
     cubic = voxel.max() < 1.5 * voxel.min()
     life_sized = solid and np.allclose(voxel, spacing)
     fine = life_sized and cubic and voxel.max() < CONE_BEAM_VOXEL
-    if looks_hounsfield(sample.ravel()[::3]):
+    if looks_hounsfield(sample.ravel()[::3]) or _is_crop_of_a_body(sample):
         # Many cone-beam scanners write something like Hounsfield units.
         return "ct-bone" if fine and (_bone_in_flesh(sample) or _is_part_of_a_face(sample)) else "ct-body"
     if not solid:
@@ -58,6 +59,19 @@ def suggest_preset(array: Voxels, spacing: Sequence[float]) -> str:
         return "ct-bone"
     scaled = Intensities.of(sample[::2, ::2, ::2]).scaled(sample)
     return "industrial-ct" if cubic and _is_part_in_air(scaled) else "general"
+
+
+def _is_crop_of_a_body(sample: np.ndarray) -> bool:
+    """Whether a scan without gas has patches at the levels of fat and of muscle, and little that is denser.
+
+    Where fatty muscle fills the dip between the two, the histogram is that of noisy air at zero, which has no patches.
+    """
+    fat, muscle = (
+        erode((sample > low) & (sample < high), 1, np.ones(sample.ndim)).mean()
+        for low, high in ((-200, -30), (-30, 130))
+    )
+    spongy, dense = np.mean((sample > 250) & (sample < 600)), np.mean(sample >= 600)
+    return bool(min(fat, muscle) > _PATCHES and spongy > dense and np.mean(sample < GAS) < _PATCHES)
 
 
 def _bone_in_flesh(sample: np.ndarray) -> bool:

@@ -31,6 +31,17 @@ def test_other_scans():
     assert suggest_preset(np.random.default_rng(0).random((40, 40, 40)), (4, 4, 4)) == "general"
 
 
+def test_a_crop_of_fatty_muscle_is_a_body_and_noisy_air_at_zero_is_not():
+    y, x = np.mgrid[-24:24, -24:24]
+    flesh = 60 - 0.09 * (24 - x) ** 2
+    noise = np.random.default_rng(0).standard_normal((24, 48, 48))
+    crop = np.where(np.hypot(y, x) < 8, 300, flesh) + 25 * noise
+    assert not looks_hounsfield(crop)
+    assert suggest_preset(crop, (1.5, 1.5, 1.5)) == "ct-body"
+    for air, part in ((80 * noise, 300), (flesh + 25 * noise, 2000)):
+        assert suggest_preset(air + part * (np.hypot(y, x) < 8), (1.5, 1.5, 1.5)) != "ct-body"
+
+
 def test_hounsfield_units_are_recognised_with_padding_or_without_air():
     values = UNITS.ravel()[::11].astype(float)
     assert looks_hounsfield(np.r_[values, np.full(values.size, -3024), np.nan])
