@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..errors import InputError
 from ..result import Flag, Result
 from ..settings import Settings
@@ -29,7 +31,8 @@ def patient_of(subject: Subject, settings: Settings) -> Patient:
 
 
 def bone_layer(label: int, patient: Patient, subject: Subject, settings: Settings) -> Layer:
-    solid = find_skeleton(patient, settings.bone_sensitivity, subject.runner)
+    axial = int(np.abs(np.reshape(subject.grid.direction, (3, 3))[2, ::-1]).argmax())
+    solid = find_skeleton(patient, settings.bone_sensitivity, subject.runner, axial)
     given = {name: value for name in _OF_LEVEL_SET if (value := getattr(settings, name)) is not None}
     position = BonePosition(patient.units, solid, patient.voxel)
     return Layer(

@@ -31,6 +31,7 @@ _LEAST_SURE_IN_ANGIOGRAM = 0.1  # and a small artery, in its bends
 _NEIGHBOURHOOD = 9.0  # dense bone brightens the tissue this far round it, by hardening the beam and by scatter
 _NOISE_WINDOW = 25.0  # noise doubles from the neck to the shoulders
 _NOISE_HEIGHT = 1.5  # times the geometric mean of the ridges of noise is about their standard deviation
+_BATCH = 50_000  # voxels whose Hessians stay in the processor's cache
 
 
 class Limits(NamedTuple):
@@ -87,7 +88,7 @@ def find_cortex(
     """Hysteresis: faint sheets `inside` the patient count where they join sure bone that lies `deep` in it."""
     smooth, deep, pools = (np.ascontiguousarray(each) for each in (smooth, deep, pools))
     at = np.flatnonzero((smooth > int(limits.faint)) & inside)
-    places = np.unravel_index(at, smooth.shape)
+    places = tuple(each.astype(np.int32) for each in np.unravel_index(at, smooth.shape))
     level, noise, pooled = smooth.take(at), local_noise(smooth, gas, spacing, places), pools.take(at)
     # The edge of an organ is a step too, so where one may be, all of the slope counts.
     enhanced = level < limits.organs + noise
@@ -96,6 +97,7 @@ def find_cortex(
     peak = local_peak(smooth, spacing)
     over_half = level > surface_level(peak.take(at))
     faint = np.maximum(limits.faint + noise, F(limits.share) * _densest_nearby(peak, spacing, places))
+    del peak, places
     clear, least_height = level > limits.clear + 2 * noise, limits.ridge + noise
     dense = clear & (level > limits.organs + 2 * noise) & over_half
     least_level = np.where((dilate(gas, _RINGING, spacing) | ~deep).take(at), _OVERSHOOT, 0).clip(faint)
@@ -148,7 +150,11 @@ def _sheet_height(
     padded = np.pad(np.maximum(smooth, np.int16(MUSCLE / 2)), [(n, n) for n in reach], "edge")
     steps = reach * padded.strides // padded.itemsize
     index = np.ravel_multi_index(places, padded.shape) + steps.sum()
+    batches = (np.array_split(each, len(index) // _BATCH + 1) for each in (index, slope_weight))
+    return np.concatenate([_bend(padded, steps, *batch) for batch in zip(*batches, strict=True)])
 
+
+def _bend(padded: np.ndarray, steps: np.ndarray, index: np.ndarray, slope_weight: np.ndarray) -> np.ndarray:
     def beside(step: int) -> np.ndarray:
         return padded.take(index + step)
 

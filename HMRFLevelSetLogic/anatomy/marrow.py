@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from ..voxels.grid import Region
 from .cortex import Limits, local_noise, local_peak, surface_level
+from .joints import joint_depths
 from .morphology import along, blurred, close, dilate, erode, face_range, touching
 from .sites import Sites, least_cut
 
@@ -37,6 +38,8 @@ _LEAST_FLUID = 10  # in such a cavity. Marrow passes through lower levels on its
 _BLOOD_RANGE = 25
 _FLUID = -0.25  # the gain for each mm³ of fluid
 _BRIGHT = 0.3  # and of what is clearly bone, but under half of a denser one beside it
+_JOINT = -2.0  # and of a joint space, times its depth
+_JOINT_WALL = 0.75  # of its peak is where a joint's wall ends, since the blur of both walls adds up between them
 
 
 def solid_bones(
@@ -59,14 +62,19 @@ def solid_bones(
 
     solid, air = bone[sites.at], gas[sites.at]
     outside = (_open_space(sites.near(bone), fluid & (low > _LEAST_FLUID), sites.step) | air) & ~solid
+    joints = joint_depths(smooth, sites, hull & ~outside & ~solid, spacing, limits.spongy)
+    bone &= ~sites.around(joints > 0) | (smooth > F(_JOINT_WALL) * peak)
+    wall, solid = wall & bone, bone[sites.at]
     noise = local_noise(smooth, gas, spacing, sites.places)
     crests = smooth * (over_half | wall | (peak < 2 * _UNBROKEN))  # the blur of a dense wall is no ridge of its own
     links = [_Links.of(sites, axis, wall, crests, smooth[sites.at], noise) for axis in range(3)]
+    del peak, over_half, wall, crests
     # A ball leaves out the corners. A wall of a sinus has gas behind it, and no marrow in front.
     tissue = _widened(_widened(outside & ~air, links, solid | air), links, solid | air)
     gains = _gains(links, sites.step, solid, outside, tissue)
     gains[fluid] += _FLUID * sites.step.prod()
     gains[bright[sites.at] & (smooth[sites.at] > limits.clear)] += _BRIGHT * sites.step.prod()
+    gains += F(_JOINT * sites.step.prod()) * joints
     marrow = _best(gains, links, ~solid & ~outside)
     bone |= sites.claimed(marrow, ~marrow & ~solid, ~bone & ~gas)
     return bone | ~touching(~bone, sites.voxels(outside)) & ~gas

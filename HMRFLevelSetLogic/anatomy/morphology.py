@@ -103,9 +103,9 @@ def large_parts(mask: np.ndarray, share: float = 1.0) -> np.ndarray:
 def touching(mask: np.ndarray, marker: np.ndarray, corners: bool = False) -> np.ndarray:
     """The connected parts that hold some of the marker. Voxels join at their faces, or also at their corners."""
     parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim) if corners else None)
-    found = np.zeros(mask.shape, bool)
-    found[mask] = (np.bincount(parts[mask & marker], minlength=count + 1) > 0)[parts[mask]]
-    return found
+    found = np.zeros(count + 1, bool)
+    found[parts[mask & marker]] = True
+    return found[parts]
 
 
 def fill_slices(mask: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from .hounsfield import GAS
 from .marrow import solid_bones
 from .morphology import dilate
 from .patient import AT_SKIN, UNDER_SKIN, Patient
+from .streaks import METAL, STREAK_LENGTH, without_streaks
 from .surface import printable
 
 TILE_VOXELS = 8_000_000
@@ -25,8 +27,16 @@ _OVERLAP = 16.0  # mm that a tile sees of its neighbours: the radius of a verteb
 _FINEST = 1.0  # mm; voxels of half this size or less are binned, for the search alone
 
 
-def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expanded:
-    """The solid bones, on the scan's grid. They are sought in overlapping tiles, so that memory is bounded."""
+def tiles_at_once(voxels: int) -> int:
+    """However many cores there are. A tile takes over 20 bytes for each of its voxels, so this is 6 for the scan's."""
+    return max(2, voxels // (4 * TILE_VOXELS))
+
+
+def find_skeleton(patient: Patient, sensitivity: float, runner: Runner, axial: int = 0) -> Expanded:
+    """The solid bones, on the scan's grid. They are sought in overlapping tiles, so that memory is bounded.
+
+    `axial` is the array's axis that runs from the feet to the head.
+    """
     bins = np.maximum(1, (_FINEST / patient.voxel + 0.01).astype(int))
     organs, pools, angiogram = find_enhancement(np.where(patient.body, patient.cells, 0), patient.step)
     edges = edge_widths(replace(patient.units, floor=None), patient.voxel)
@@ -37,12 +47,17 @@ def find_skeleton(patient: Patient, sensitivity: float, runner: Runner) -> Expan
         Binned(patient.expanded(pools), bins),
         patient.voxel * bins,
         limits,
+        axial,
     )
     solid = Packed(search.units.shape)
     hints = dilate(patient.body & (patient.cells > limits.faint), 2, np.ones(3))
     tiles = list(search.tiles(box_of(hints), patient.step)) if hints.any() else []
-    for tile, found in zip(tiles, runner.map(search.bones, [(tile,) for tile in tiles], 0.3), strict=True):
-        solid[tile.core] = found
+    at_once = tiles_at_once(math.prod(patient.units.shape))
+    for first in range(0, len(tiles), at_once):
+        batch = tiles[first : first + at_once]
+        found = runner.map(search.bones, [(tile,) for tile in batch], 0.3 * (first + len(batch)) / len(tiles))
+        for tile, bones in zip(batch, found, strict=True):
+            solid[tile.core] = bones
     return Expanded(solid, bins, patient.units.shape)
 
 
@@ -53,6 +68,7 @@ class _Search:
     pools: Binned
     spacing: np.ndarray
     limits: Limits
+    axial: int
 
     def tiles(self, cells: Region, step: np.ndarray) -> Iterator[Block]:
         """Nearly cubic tiles that cover a box of the coarse grid."""
@@ -75,6 +91,10 @@ class _Search:
             smooth[place], gas[place] = smoothed(units, self.spacing)[near.inner], units[near.inner] < GAS
             inside[place], deep[place] = (zones >= AT_SKIN) & (units[near.inner] > GAS), zones == UNDER_SKIN
             pools[place] = self.pools[near.core]
+        if (metal := (smooth > METAL) & inside).any():
+            box = box_of(metal, STREAK_LENGTH / self.spacing)
+            region = (slice(at.start + by.start, at.stop + by.start) for at, by in zip(box, tile.outer, strict=True))
+            smooth[box] = without_streaks(smooth[box], self.units[tuple(region)], metal[box], self.spacing, self.axial)
         bones = np.zeros(gas.shape, bool)
         if inside.any():
             # Within the patient's box, so that padding beyond a cut bone makes no ridge and opens no marrow.

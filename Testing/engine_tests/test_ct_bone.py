@@ -1,4 +1,5 @@
 import pickle
+import time
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from HMRFLevelSetLogic import InputError, Settings, segment
 from HMRFLevelSetLogic.anatomy import skeleton
 from HMRFLevelSetLogic.anatomy.cortex import largest_eigenvalues
 from HMRFLevelSetLogic.anatomy.patient import find_patient
-from HMRFLevelSetLogic.voxels.blocks import running
+from HMRFLevelSetLogic.voxels.blocks import extent, running
 
 UNITS, PARTS = neck()
 
@@ -125,6 +126,23 @@ def test_tiles_leave_no_seams_and_the_result_is_small_to_send(monkeypatch):
     assert len(pickle.dumps(whole)) < UNITS.size / 7
 
 
+def test_more_cores_hold_no_more_tiles(monkeypatch):
+    monkeypatch.setattr(skeleton, "TILE_VOXELS", 60_000)
+    held, most = [], []
+
+    def bones(_, tile):
+        held.append(tile)
+        time.sleep(0.005)
+        most.append(len(held))
+        held.remove(tile)
+        return np.zeros(extent(tile.core), bool)
+
+    monkeypatch.setattr(skeleton._Search, "bones", bones)
+    with running(8) as runner:
+        skeleton.find_skeleton(find_patient(UNITS, SPACING), 0.5, runner)
+    assert len(most) > 2 >= max(most)
+
+
 def test_one_slice_and_a_mask():
     assert dice(bone_of(UNITS[41], SPACING[1:]), PARTS["bone"][41]) > 0.7
     mask = np.indices(UNITS.shape)[2] < 58
@@ -136,6 +154,20 @@ def test_a_dry_bone_in_air():
     at = np.ix_(*[np.arange(-20.0, 21)] * 3)
     units, parts = painted((41,) * 3, [("shaft", rod(at, (0, 0), 10), 1400), ("hollow", rod(at, (0, 0), 6), -1000)], 10)
     assert bone_of(units)[parts["shaft"]].mean() > 0.95
+
+
+@pytest.mark.parametrize(("size", "level", "table"), [(4.5, 600, -1000), (4.5, 1200, -1000), (11, 1200, 500)])
+def test_a_small_dry_bone_keeps_its_size_and_its_table_is_left_out(size, level, table):
+    at = np.ix_(*[np.arange(-22.0, 23)] * 3)
+    ball = np.sqrt(sum(each**2 for each in at)) - size
+    units, _ = painted(ball.shape, [("table", np.abs(at[1] - 20) - 0.7, table), ("ball", ball, level)], 15)
+    assert dice(bone_of(units), ball < 0) > 0.85
+
+
+def test_a_thick_bone_in_little_flesh_is_not_dry():
+    at = np.ix_(*[np.arange(-22.0, 23)] * 3)
+    units, parts = painted((45,) * 3, [("flesh", rod(at, (0, 0), 19), 40), ("shaft", rod(at, (0, 0), 14), 1500)], 15)
+    assert bone_of(units)[parts["flesh"]].mean() < 0.02
 
 
 def test_no_bone_is_flagged_and_seeds_are_refused():
