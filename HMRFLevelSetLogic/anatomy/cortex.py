@@ -21,7 +21,6 @@ _REACH = 1.5  # from the crest of a thin cortex to its foot
 _REACH_IN_EDGE = 0.8  # that, over the width of an edge, where a smooth kernel or a resampling has widened both
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
 _SURFACE = 0.56  # of a peak: half of the cortex's own level, which blur has lowered
-_NEXT_SLICE = 0.6  # what a peak in the next of thick slices counts for, as it may be another bone's
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
 _STEP = 0.5  # of its slope counts against a ridge, and no more, since cortex on spongy bone is partly a step
 _TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tube
@@ -66,10 +65,9 @@ def reach_of(spacing: np.ndarray, reach: float | tuple[float, ...] = _REACH) -> 
 
 
 def local_peak(smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The highest level within reach."""
+    """The highest level within reach, but not in the next of thick slices, where it may be another bone's."""
     thick = spacing > 2 * max(spacing.min(), 1)
-    peak = box_maximum(np.minimum(smooth, np.int16(_DENSEST)), np.where(thick, 0, reach_of(spacing)))
-    return np.maximum(peak, F(_NEXT_SLICE) * box_maximum(peak, thick.astype(int))) if thick.any() else peak
+    return box_maximum(np.minimum(smooth, np.int16(_DENSEST)), np.where(thick, 0, reach_of(spacing)))
 
 
 def surface_level(peak: np.ndarray) -> np.ndarray:

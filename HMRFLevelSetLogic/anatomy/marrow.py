@@ -32,9 +32,8 @@ _SPONGY = 0.5  # spongy bone, with no wall between
 _FAINT_RIDGE = 20  # a ridge of this height, too faint to pass for cortex, halves the cost of an opening
 _AVERAGING = 1.5  # of the levels by which a tissue is known
 _EVEN_RADIUS = 3.0  # fluid and blood are even over this distance, and marrow is not
-_WATERY = (-20, 55)  # fluid, cord and brain
+_WATERY = (10, 55)  # fluid, cord and brain. Marrow passes through lower levels on its way from fat to bone
 _WIDEST_FLUID = 6.0  # a cavity that holds a ball of even fluid with this radius is a sinus or the skull's
-_LEAST_FLUID = 10  # in such a cavity. Marrow passes through lower levels on its way from fat to bone
 _BLOOD_RANGE = 25
 _FLUID = -0.25  # the gain for each mm³ of fluid
 _BRIGHT = 0.3  # and of what is clearly bone, but under half of a denser one beside it
@@ -61,7 +60,7 @@ def solid_bones(
     bone = wall | sites.around(hull) & over_half & bright
 
     solid, air = bone[sites.at], gas[sites.at]
-    outside = (_open_space(sites.near(bone), fluid & (low > _LEAST_FLUID), sites.step) | air) & ~solid
+    outside = (_open_space(sites.near(bone), fluid, sites.step) | air) & ~solid
     joints = joint_depths(smooth, sites, hull & ~outside & ~solid, spacing, limits.spongy)
     bone &= ~sites.around(joints > 0) | (smooth > F(_JOINT_WALL) * peak)
     wall, solid = wall & bone, bone[sites.at]

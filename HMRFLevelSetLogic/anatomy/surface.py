@@ -18,7 +18,6 @@ F = np.float32
 _SPECK = 40.0  # mm³; a smaller piece cannot be printed
 _PORE, _PORE_SHARE = 1.5, 0.58  # within this distance, a pore has more bone round it than this, and a joint has less
 _ROUNDING = 0.8  # of the solid, in millimetres or in larger voxels: enough to join voxels that meet at an edge
-_SLICE_ROUNDING = 0.5  # in thick slices, across which no voxels meet at an edge alone
 _THINNEST = 0.3  # the share of the solid at the crest of a wall one voxel thick, after that rounding
 _THIN_LEVEL, _THICK_LEVEL = 0.4, 0.64  # of its crest: a wall is kept whole, and a thick bone is left to its cortex
 _LEEWAY = 4  # the surface lies where the solid's share is over a half of 1 / this
@@ -44,9 +43,7 @@ def printable(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 
 def _share(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    return blurred(
-        solid, np.maximum(_ROUNDING / spacing, np.where(spacing > 2 * spacing.min(), _SLICE_ROUNDING, _ROUNDING))
-    )
+    return blurred(solid, _ROUNDING / np.minimum(spacing, 1))
 
 
 def _least_position(share: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -77,13 +77,18 @@ def test_a_ct_clipped_to_a_window_keeps_its_volumes():
         assert dice(result.labels == label, plain().labels == label) > least
 
 
-@pytest.mark.parametrize("fill", [0, -100, -2000])
+@pytest.mark.parametrize("fill", [0, -100])
 def test_a_registrations_fill_is_no_tissue(fill):
     z, y, x = np.indices(UNITS.shape)
     filled = (z + 0.2 * x < 18) | (y < 3)
     labels = run(np.where(filled, fill, UNITS)).labels
     assert not labels[filled].any()
     assert np.mean(labels[~filled] == plain().labels[~filled]) > 0.995
+
+
+def test_a_fill_under_air_is_missing():
+    filled = np.indices(UNITS.shape)[0] < 12
+    assert np.array_equal(np.isnan(find_patient(np.where(filled, -2000, UNITS), CHEST_SPACING).units[:, :, :]), filled)
 
 
 def test_units_with_an_offset_are_rescaled_and_flagged():

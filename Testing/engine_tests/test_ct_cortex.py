@@ -86,7 +86,7 @@ def test_a_thin_wall_beside_gas_is_cortex_but_the_ringing_there_is_not():
 def test_bone_beside_metal_or_a_denser_slice_keeps_its_level():
     assert cortex(np.where(X < 0, 3000, 1000))[X >= 0].all()
     slices = np.int16([1000, 0, 0]).reshape(3, 1, 1)
-    assert 500 < local_peak(slices, np.array([5, 1, 1]))[1] < 700
+    assert local_peak(slices, np.array([5, 1, 1]))[1] == 0
     assert local_peak(slices, 1.5 * ONE)[1] == 1000
 
 
