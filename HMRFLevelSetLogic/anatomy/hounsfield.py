@@ -21,6 +21,7 @@ _PADDING = -1250.0  # below any noise on air
 _CONE_BEAM_PADDING = -2000.0  # below its far louder noise, and the dark streaks of metal
 _STORED_OFFSET = 1024.0  # what a file that has lost its intercept adds
 _METAL = 3000.0
+_OVER_BONE = 2.8  # where air is 0 and soft tissue 1, which is 1900 Hounsfield units
 _SATURATED = 600.0  # what is taken to lie above a window that ends lower: cortical bone
 _FLESH = 200  # either side of water, with noise
 _DRY_GAIN = 0.5  # cortex lies twice as far above air as above soft tissue
@@ -39,6 +40,7 @@ class Hounsfield:
     floor: float | None = None  # the ends of the window, where they cut off gas or bone
     ceiling: float | None = None
     padding: float = _PADDING
+    metal: float | None = None  # the top of a scale of its own, where that cuts off metal
     dry: bool = False  # a bone without flesh
     dtype = np.dtype(np.float32)
 
@@ -60,6 +62,8 @@ class Hounsfield:
             units[self._gas(region)] = FREE_AIR
         if self.ceiling is not None:
             units[stored == self.ceiling] = _SATURATED
+        if self.metal is not None:
+            units[stored == self.metal] = _METAL
         units[missing] = np.nan
         return np.minimum(units, np.float32(_METAL), out=units)
 
@@ -173,4 +177,6 @@ def _rescaled(units: Hounsfield, sample: np.ndarray) -> Hounsfield:
             cells[cells == np.float32(units.fill[0])] = np.nan
         relative = levels.relative(cells)
     gain = (MUSCLE - FREE_AIR) / (levels.tissue - levels.air) / shading(relative)
-    return replace(units, air=levels.air, gain=gain, padding=_CONE_BEAM_PADDING)
+    top = sample[np.isfinite(sample)].max()
+    metal = float(top) if np.sum(sample == top) > 1 and levels.relative(np.float64(top)) > _OVER_BONE else None
+    return replace(units, air=levels.air, gain=gain, padding=_CONE_BEAM_PADDING, metal=metal)

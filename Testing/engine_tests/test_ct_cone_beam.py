@@ -10,6 +10,7 @@ from HMRFLevelSetLogic import Settings, segment
 from HMRFLevelSetLogic.anatomy.coarse import life_size
 from HMRFLevelSetLogic.anatomy.cone_beam import levels_of
 from HMRFLevelSetLogic.anatomy.hounsfield import calibrate
+from HMRFLevelSetLogic.anatomy.streaks import METAL
 from HMRFLevelSetLogic.anatomy.suggest import suggest_preset
 
 SPACING = (0.5, 0.5, 0.5)
@@ -90,6 +91,13 @@ def test_a_dental_field_is_life_size_and_a_body_in_centimetres_is_not():
         ((200, 256, 256), (0.1,) * 3),
     ):
         assert life_size(shape, spacing) == pytest.approx(10 * np.array(spacing))
+
+
+@pytest.mark.parametrize(("top", "metal"), [(2200, True), (1000, False)])
+def test_what_a_scale_cuts_off_above_bone_is_metal(top, metal):
+    units, parts = jaw(True)
+    found = calibrate(2 * np.minimum(units, top) + 5000, SPACING)[0][:, :, :]
+    assert (np.median(found[parts["crown"]]) > METAL) == metal
 
 
 def test_loud_noise_in_air_is_not_taken_for_padding():
