@@ -198,8 +198,9 @@ class Settings:
             raise InputError(f"there is no setting {name!r}; choose from {', '.join(PARAMETERS)}")
         given = [name for name, value in changes.items() if value is not None]
         foreign = any(self.method not in PARAMETERS[name].methods for name in given)
-        if foreign and (self.anatomy, self.method) == ("ct-body", "hmrf"):
-            changes = {"method": "two-stage"} | changes  # the preset leaves stage two out until a setting asks for it
+        if foreign and self.anatomy in PRESETS and self.method == PRESETS[self.anatomy].values.get("method"):
+            # An anatomy's preset may leave a stage out, until a setting asks for it.
+            changes = {"method": PARAMETERS["method"].default} | changes
         method = PARAMETERS["method"].checked("method", changes.get("method", self.method))
         _refuse_foreign(method, given)
         kept = {name: value for name, value in self.changed().items() if method in PARAMETERS[name].methods}
