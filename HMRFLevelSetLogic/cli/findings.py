@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..measure.units import Unit, units_for
+from ..measure.units import Unit, quantity_and_unit, units_for
 from ..run.record import Record
 from ..voxels.grid import Grid
 from .terminal import print_table, say, warn
@@ -30,7 +30,7 @@ def print_findings(record: Record, folder: Path, quiet: bool) -> None:
         )
         for name in record.get("figures", ()):
             if record[name] is not None:
-                say(f"{name.capitalize().replace('_ml', ', mL').replace('_', ' ')}: {record[name]:.5g}")
+                say(f"{', '.join(filter(None, quantity_and_unit(name)))}: {record[name]:.5g}")
         if porosity := record.get("porosity"):
             total, open_, closed = (f"{porosity[f'{kind}_percent'] or 0:.3g}%" for kind in ("total", "open", "closed"))
             say(f"Porosity {total}: {open_} open, and {closed} closed. Closed pores listed: {porosity['pores']}.")

@@ -60,7 +60,7 @@ def _information(*volumes: Voxels) -> float:
     if not (known := np.isfinite(values).all(axis=0)).any():
         return 0.0
     first, second = (np.searchsorted(np.quantile(each, np.arange(1, _BINS) / _BINS), each) for each in values[:, known])
-    joint = np.bincount(first * _BINS + second, minlength=_BINS**2).reshape(_BINS, _BINS) / len(first)
+    joint = np.bincount(first * _BINS + second, minlength=_BINS**2).reshape(_BINS, _BINS) / known.sum()
     seen, apart = joint > 0, np.outer(joint.sum(axis=1), joint.sum(axis=0))
     return float(known.mean() * joint[seen] @ np.log(joint[seen] / apart[seen]))
 

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import ndimage
 
 from ..result import DEPTH_STEPS
-from ..voxels.blocks import Block, extent, whole, widened
+from ..voxels.blocks import Block, bounds, extent, whole, widened
 from ..voxels.grid import Region
-from .solid import Solid, Workers, bounds, finest_side, sweep
+from .solid import Solid, Workers, finest_side, sweep
 
 _STEPS = 10  # between centres, in one radius
 _REACH = 1 + 1 / _STEPS  # no ball need be larger, in radii
@@ -83,13 +83,12 @@ def _clearance(
     """The squared distance from each centre to the material in one block."""
     outer = widened(core, 1, whole(material.grid.shape))
     inside, depth = material.read(outer)
-    if not inside.any():
+    if not (box := bounds(inside)):
         return np.inf
     # A voxel stands for a ball as large as its depth. Seen from one radius away, that takes twice its depth off.
     reach = np.minimum(depth, DEPTH_STEPS) * F(1 / DEPTH_STEPS / radius)
     if not depth.all():
         reach[ndimage.maximum_filter(depth == 0, 3)] = _GOES_ON
-    box = bounds(inside)
     costs = []
     for places, at, part, cut in zip(voxels, centres, outer, box, strict=True):
         own = places[part][cut]

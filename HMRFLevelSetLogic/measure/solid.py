@@ -54,13 +54,6 @@ def crossing(here: np.ndarray, there: np.ndarray) -> np.ndarray:
     return here / (here + there)
 
 
-def bounds(inside: np.ndarray) -> Region:
-    """The smallest region that holds the true voxels, of which there must be some."""
-    plane = inside.max(axis=0)
-    present = (np.flatnonzero(each) for each in (inside.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
-    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in present)
-
-
 def sweep(box: Region, parts: int = 1) -> list[Region]:
     """The blocks of `split`, advancing along the longest axis, which keeps the seam with those to come the smallest."""
     axes = np.argsort(np.negative(extent(box)), kind="stable")

@@ -15,13 +15,13 @@ from itertools import product
 
 import numpy as np
 
-from ..voxels.blocks import Block, extent, whole, widened
+from ..voxels.blocks import Block, bounds, extent, whole, widened
 from ..voxels.grid import Grid, Region, Voxels
 from ..voxels.slabs import Computed
 from .balls import Balls, evened, ridge_balls, thinned
 from .distance import boundary_distance
 from .painting import painted
-from .solid import Allocate, Solid, Workers, bounds, finest_side, sweep
+from .solid import Allocate, Solid, Workers, finest_side, sweep
 
 _SHELL = 3.0  # it swells the smallest pore to three voxels of the next grid
 _LARGEST = 6.5  # radius on one grid; without the shell it is still near two voxels of the next
@@ -118,12 +118,10 @@ def _search(solid: Solid, strides: np.ndarray, peeled: bool, core: Region) -> tu
         for part, n, margin in zip(core, shape, (math.ceil(limit / side) + 1 for side in spacing), strict=True)
     )
     inside, depth = solid.read(outer)
-    if not inside.any():
+    if not (held := bounds(inside)):
         return None
     # Beyond one voxel from the solid, nothing is asked on this grid or the next.
-    held = tuple(
-        slice(part.start + to.start, part.stop + to.start) for part, to in zip(bounds(inside), outer, strict=True)
-    )
+    held = tuple(slice(part.start + to.start, part.stop + to.start) for part, to in zip(held, outer, strict=True))
     core = widened(held, 1, core)
     if min(extent(core)) < 1:
         return None

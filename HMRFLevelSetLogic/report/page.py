@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import __version__
-from ..measure.units import Units, units_for
+from ..measure.units import Units, quantity_and_unit, units_for
 from ..settings import PARAMETERS
 from .charts import Curve, chart
 from .preview import field_png, preview_png
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ..result import Result, TissueClass
 
 LISTED_PORES = 20
-_FIGURE_UNITS = {"ml": "mL", "mm": "mm", "mm2": "mm²", "mm3": "mm³", "hu": "HU", "percent": "%"}
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 1180px; margin: auto;
   padding: 8px 20px 30px; overflow-wrap: anywhere; print-color-adjust: exact }
@@ -115,9 +114,8 @@ def _volumes(result: Result, units: Units) -> _Markup:
 
 
 def _figure(name: str, value: float) -> _Markup:
-    words, _, ending = name.rpartition("_")
-    words, unit = (words, " " + _FIGURE_UNITS[ending]) if ending in _FIGURE_UNITS else (name, "")
-    return _tag("p", f"{words.replace('_', ' ').capitalize()}: {_number(value)}{unit}.")
+    quantity, unit = quantity_and_unit(name)
+    return _tag("p", f"{quantity}: {_number(value)} {unit}".strip() + ".")
 
 
 def _compartments(result: Result) -> _Markup:

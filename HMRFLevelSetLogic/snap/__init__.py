@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..prepare.scan import checked_scan
-from ..voxels.blocks import running
-from ..voxels.grid import Grid, Region, marked
+from ..voxels.blocks import bounds, running
+from ..voxels.grid import Grid, marked
 from ..voxels.lattice import Lattice
 from .edges import find_edges
 from .front import moved
@@ -38,13 +38,14 @@ def snap(
     noise, the boundary stays. Raises `InputError` for an empty region, or a distance shorter than a voxel.
     """
     scan, shape = checked_scan(image, spacing, mask=region)
-    if scan.mask is None or not (drawn := marked(scan.mask[...])).any() or drawn.all():
+    if scan.mask is None or not (held := bounds(drawn := marked(scan.mask[...]))) or drawn.all():
         raise InputError("the region is empty or fills the image, so it has no boundary to snap")
     lengths = np.array(scan.grid.spacing)[np.isfinite(scan.spacing)]
     if not lengths.min() * 0.999 <= distance < math.inf:
         raise InputError(f"the distance must be at least one voxel, {lengths.min():.3g}, not {distance:g}")
     reach = min(distance / lengths.min(), MAX_REACH) * 1.001  # in the finest voxels, with room for rounding
-    box = _box(drawn, [int(reach / step) + CONTEXT + 1 for step in scan.spacing])
+    margins = (int(reach / step) + CONTEXT + 1 for step in scan.spacing)
+    box = tuple(slice(max(part.start - more, 0), part.stop + more) for part, more in zip(held, margins, strict=True))
     values = np.asarray(scan.channels[0][box])
     with running(threads, progress=progress, cancel=cancel) as runner:
         runner.progress(0.0, "Snapping")
@@ -56,8 +57,3 @@ def snap(
             drawn[box] = lattice.unflatten(moved(values, surface, edges, runner))
         runner.progress(1.0)
     return drawn.reshape(shape)
-
-
-def _box(region: np.ndarray, margins: Sequence[int]) -> Region:
-    spans = (np.flatnonzero(region.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(max(at[0] - more, 0), at[-1] + 1 + more) for at, more in zip(spans, margins, strict=True))

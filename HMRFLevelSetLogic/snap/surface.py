@@ -14,6 +14,7 @@ _PATCH = 3.5  # a patch's side, in the finest voxels
 _POOL = 4.0  # the standard deviation, in the finest voxels, of the weights with which patches are pooled
 _FACING = 0.45  # the same for the difference of their unit normals, so that the two sides of a wall stay apart
 _NEIGHBOURS = 16  # patches in each pool; further ones have next to no weight
+_LEAF = 40  # points in a leaf of the tree; in six dimensions, smaller leaves only slow the search
 _TIE = np.float32(6)  # the least slope across a face, where a flat one has 96: a thin sheet's normals point out
 
 
@@ -101,7 +102,7 @@ def _patch_keys(places: np.ndarray, normals: np.ndarray) -> np.ndarray:
 
 
 def _pooling(features: np.ndarray, sizes: np.ndarray, runner: Runner) -> tuple[sparse.csr_matrix, np.ndarray]:
-    tree, count = spatial.KDTree(features, balanced_tree=False), min(_NEIGHBOURS, len(sizes))
+    tree, count = spatial.KDTree(features, _LEAF), min(_NEIGHBOURS, len(sizes))
     tasks = [(part, range(1, count + 1)) for part in np.array_split(features, len(sizes) // 10_000 + 1)]
     apart, others = (np.concatenate(each) for each in zip(*runner.map(tree.query, tasks, 0.4), strict=True))
     weights = np.exp(-(apart**2) / 2) * sizes[others]

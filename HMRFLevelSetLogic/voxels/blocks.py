@@ -49,6 +49,13 @@ def widened(region: Region, margin: int, within: Region) -> Region:
     return tuple(slice(max(part.start - margin, to.start), min(part.stop + margin, to.stop)) for part, to in pairs)
 
 
+def bounds(marked: np.ndarray) -> Region | None:
+    """The smallest region that holds the true voxels, if there are any."""
+    plane = np.asarray(marked.any(axis=0))
+    spans = [np.flatnonzero(each) for each in (marked.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
+    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in spans) if len(spans[0]) else None
+
+
 def split(box: Region, parts: int = 1) -> list[Block]:
     """Nearly equal, nearly cubic blocks. Work that needs several times the usual memory asks for as many `parts`."""
     voxels = BLOCK_VOXELS // parts

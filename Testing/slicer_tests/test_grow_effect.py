@@ -5,7 +5,8 @@ from clicks import click
 from scenes import INDEX_TO_RAS, add_segmentation, add_transform, add_volume, mask_of, segments_of
 
 from HMRFLevelSetLib.scene.edits import Grow
-from HMRFLevelSetLib.scene.geometry import boundingBox, labelmapOf
+from HMRFLevelSetLib.scene.geometry import labelmapOf
+from HMRFLevelSetLogic.voxels.blocks import bounds
 
 
 class Growing:
@@ -30,7 +31,7 @@ class Growing:
         self.effect = self.editor._activate("Grow from strokes")
 
     def paint(self, name, mask):
-        box = boundingBox(mask)
+        box = bounds(mask)
         self.editor._paint(name, labelmapOf(mask[box], INDEX_TO_RAS, tuple(part.start for part in box[::-1])))
 
     def paint_strokes(self):

@@ -15,6 +15,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.voxels.blocks import bounds
 
 from ..worker.exchange import Message
 from . import geometry, segments
@@ -93,7 +94,7 @@ class Snap:
 
     def __init__(self, source: Any, segmentID: str, segment: Any, distance: float) -> None:
         _requireSource(source)
-        box = None if segment is None else geometry.boundingBox(geometry.voxelsOf(segment) != 0)
+        box = None if segment is None else bounds(geometry.voxelsOf(segment) != 0)
         if box is None:
             raise InputError(_("The segment is empty. Paint it roughly first."))
         distance = distance or AUTOMATIC_VOXELS * min(source.GetSpacing())
@@ -150,7 +151,7 @@ class Grow:
     def _painted(self, toSource: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ends: list[np.ndarray] = []
         for segment in map(self._node.GetSegmentation().GetSegment, self._segmentIDs):
-            if box := geometry.boundingBox(segments.maskInLayer(segment)):
+            if box := bounds(segments.maskInLayer(segment)):
                 ends += _spanned(box, (toSource @ geometry.labelmapToRas(segments.layerOf(segment))).dot)
         if not ends:
             raise InputError(_("There are no strokes. Paint one across the object, in a visible segment."))
@@ -167,7 +168,7 @@ class Grow:
         changes = []
         for label, segmentID in enumerate(self._segmentIDs, 1):
             own = labels == label
-            if box := geometry.boundingBox(own):
+            if box := bounds(own):
                 added, shown = own & free, None
                 if label == background:
                     added &= self._part.merged(self._node, segmentation.GetSegmentIDs()) == 0  # hidden segments stay

@@ -114,10 +114,3 @@ def boxOnGrid(roi: Any, volume: Any) -> np.ndarray:
     toRas = slicer.util.arrayFromVTKMatrix(roi.GetObjectToNodeMatrix()) @ toObject
     inside = resampled(np.ones((2, 2, 2), np.uint8), toRas, roi, volume)
     return 1 - inside if roi.GetInsideOut() else inside
-
-
-def boundingBox(mask: np.ndarray) -> tuple[slice, ...] | None:
-    """The smallest part that holds every true voxel."""
-    inSlices = np.asarray(mask.any(axis=0))
-    found = [np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), inSlices.any(axis=1), inSlices.any(axis=0))]
-    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in found) if found[0].size else None

@@ -86,7 +86,8 @@ class Request:
         counts = {name: classes if each.per_class else 1 for name, each in OUTPUTS.items() if each.kind == "volume"}
         # Each float volume exists twice while it is copied into the scene, and so does the byte of depth.
         volumes = len(self.priors) + 2 * sum(counts.get(name, 0) for name in outputs)
-        needed = memory_needed(scan.shape, scan.dtype, 1 + len(self.channels)) + (4 * volumes + 2) * scan.size
+        needed = memory_needed(scan.shape, scan.dtype, 1 + len(self.channels), anatomy=self.settings.anatomy)
+        needed += (4 * volumes + 2) * scan.size
         if needed > (available := available_memory()):
             text = _(
                 "{name} needs {needed} of memory, and {available} is free. "

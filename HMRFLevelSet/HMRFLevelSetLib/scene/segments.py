@@ -11,6 +11,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from HMRFLevelSetLogic import InputError
+from HMRFLevelSetLogic.voxels.blocks import bounds
 
 from ..worker.exchange import Message
 from . import geometry
@@ -106,7 +107,7 @@ def solidIn3D(node: Any) -> list[str]:
 def _fingerprint(segment: Any) -> str:
     """Changes with any edit to the segment, but not with the cropping and renumbering that saving does."""
     mask = maskInLayer(segment)
-    mask = mask[geometry.boundingBox(mask) or np.s_[:0, :0, :0]]
+    mask = mask[bounds(mask) or np.s_[:0, :0, :0]]
     status = slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment)
     color = [round(255 * round(part, 5)) for part in segment.GetColor()]
     details = repr((segment.GetName(), color, status, _tag(segment, _TERMINOLOGY), mask.shape)).encode()
@@ -141,7 +142,7 @@ def fitGrid(segmentation: Any, segmentIDs: Sequence[str], volume: Any) -> bool:
     fromRas = np.linalg.inv(geometry.indexToRas(volume))
     for segment in map(segmentation.GetSegment, segmentIDs):
         labelmap = layerOf(segment)
-        if box := geometry.boundingBox(maskInLayer(segment)):
+        if box := bounds(maskInLayer(segment)):
             # Whole steps along the volume's axes, in either direction: Slicer flips left-handed volumes as it loads.
             matrix = (fromRas @ geometry.labelmapToRas(labelmap))[:3]
             steps = np.abs(matrix[:, :3].round()).sum(axis=0)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from slicer.i18n import translate
 
-_UNITS = {"mm": "mm", "mm2": "mm²", "mm3": "mm³", "ml": "mL", "percent": "%", "hu": "HU"}
+from HMRFLevelSetLogic.measure.units import quantity_and_unit
+
 # Each unit's choices: the symbol, its size in that unit, and the least value in that unit for which it is taken.
 _SCALES = {
     "mm": (("mm", 1, 1), ("µm", 1e-3, 0)),
@@ -20,11 +21,8 @@ def translated(text: str) -> str:
 
 
 def quantityAndUnit(name: str) -> tuple[str, str]:
-    """Of a name that may end in its unit, such as `area_mm2`."""
-    words = name.split("_")
-    unit = _UNITS[words.pop()] if len(words) > 1 and words[-1] in _UNITS else ""
-    text = " ".join("SD" if word == "sd" else word for word in words)
-    return translated(text[0].upper() + text[1:]), unit
+    quantity, unit = quantity_and_unit(name)
+    return translated(quantity), unit
 
 
 def fittingUnit(values: Iterable[float], unit: str) -> tuple[str, float]:
