@@ -178,5 +178,5 @@ def _rescaled(units: Hounsfield, sample: np.ndarray) -> Hounsfield:
         relative = levels.relative(cells)
     gain = (MUSCLE - FREE_AIR) / (levels.tissue - levels.air) / shading(relative)
     top = sample[np.isfinite(sample)].max()
-    metal = float(top) if np.sum(sample == top) > 1 and levels.relative(np.float64(top)) > _OVER_BONE else None
+    metal = float(top) if np.sum(sample == top) > 1 and levels.relative(np.array(top, float)) > _OVER_BONE else None
     return replace(units, air=levels.air, gain=gain, padding=_CONE_BEAM_PADDING, metal=metal)
