@@ -27,6 +27,7 @@ _TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tub
 _KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
 _LEAST_SURE = 0.02  # of a bone; a kidney has less in its stones
 _LEAST_SURE_IN_ANGIOGRAM = 0.1  # and a small artery, in its bends
+_RIDGES, _LEAST_RIDGES = 0.3, 2000  # a share and a volume of ridges that a vein with unmixed agent does not have
 _NEIGHBOURHOOD = 9.0  # dense bone brightens the tissue this far round it, by hardening the beam and by scatter
 _NOISE_WINDOW = 25.0  # noise doubles from the neck to the shoulders
 _NOISE_HEIGHT = 1.5  # times the geometric mean of the ridges of noise is about their standard deviation
@@ -90,7 +91,7 @@ def find_cortex(
     level, noise, pooled = smooth.take(at), local_noise(smooth, gas, spacing, places), pools.take(at)
     # The edge of an organ is a step too, so where one may be, all of the slope counts.
     enhanced = level < limits.organs + noise
-    slope_weight = np.where(enhanced & (pooled | (level > _KIDNEY)), F(1), F(_STEP))
+    slope_weight = np.where(pooled | enhanced & (level > _KIDNEY), F(1), F(_STEP))
     sheet = _sheet_height(smooth, places, reach_of(spacing, limits.reach), slope_weight)
     peak = local_peak(smooth, spacing)
     over_half = level > surface_level(peak.take(at))
@@ -106,7 +107,10 @@ def find_cortex(
     pieces = ndimage.label(cortex, np.ones((3, 3, 3)))[0].take(at[likely])
     size, sure_size, pooled_size = (np.bincount(pieces, each) for each in (None, sure[likely], pooled[likely]))
     if limits.angiogram:
-        bony = (sure_size > _LEAST_SURE_IN_ANGIOGRAM * size) & (pooled_size < size / 2)
+        # Dense marrow can be as even as blood, and pass for a pool. Its cortex still is mostly ridges.
+        ridges = np.bincount(pieces, (sheet > 2 * least_height)[likely])
+        walled = ridges > np.maximum(_RIDGES * size, _LEAST_RIDGES / spacing.prod())
+        bony = (sure_size > _LEAST_SURE_IN_ANGIOGRAM * size) & (walled | (pooled_size < size / 2))
     else:
         bony = sure_size > _LEAST_SURE * size
     cortex.put(at[likely], bony[pieces])

@@ -109,6 +109,12 @@ def test_an_angiogram_drops_pieces_in_its_pools_and_those_with_little_sure_bone(
     assert not cortex(np.where(X == 0, 800, 40), angiogram, Y > -10).any()
 
 
+def test_a_bone_whose_marrow_passes_for_a_pool_is_kept_by_its_cortex_and_a_vein_is_not():
+    angiogram, out = Limits(organs=450, angiogram=True), np.hypot(Y, X).repeat(3, 0)
+    assert cortex(np.select([out < 12, out < 14], [350, 1000], 40), angiogram, True)[out == 13].all()
+    assert not cortex(np.where(out < 14, 1000, 40), angiogram, True).any()
+
+
 CELLS = 3 * np.mgrid[-10:11, -10:60, -10:11]
 OUT = np.linalg.norm(CELLS, axis=0)
 
