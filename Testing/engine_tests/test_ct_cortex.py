@@ -157,3 +157,10 @@ def test_a_bolus_joins_the_heart_that_it_flows_into():
     assert not found.pools[CELLS[1] > 130].any()
     assert not enhancement((OUT < 13, 400)).angiogram
     assert not enhancement((OUT < 25, 200)).angiogram
+
+
+def test_noise_hides_no_pool_and_does_not_raise_its_level():
+    cells = np.where(OUT < 20, 180, 40) + np.random.default_rng(0).normal(0, 25, OUT.shape)
+    found = find_enhancement(cells.astype(np.float32), 3 * ONE)
+    assert found.pools[OUT < 20].mean() > 0.95
+    assert found.level == pytest.approx(enhancement((OUT < 20, 180)).level, abs=12)
