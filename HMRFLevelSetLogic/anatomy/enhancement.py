@@ -17,7 +17,7 @@ _FAT = -100
 _BRIGHTEST_BLOOD = 600  # an even place above this is compact bone
 _WALL_WITHIN, _WALL = 12.0, 1.2  # spongy bone lies this near to a cortex, which is this many times as bright
 _AVERAGING = 2.5  # or the brightest pool's level would be that of its noise
-_MARGIN = 1.2  # times a pool's level is above all of its organ
+_MARGIN = 1.3  # times a pool's level is above all of its organ
 _ENHANCED = 125  # above any tissue without contrast agent
 _ARTERIAL, _HEART = 250, 10_000.0  # a scan with this volume of pools so bright is an angiogram
 _BOLUS = 80.0  # how far unmixed agent, which is as bright and uneven as bone, lies upstream of a pool
@@ -43,7 +43,10 @@ def find_enhancement(cells: np.ndarray, step: np.ndarray) -> Enhancement:
         return Enhancement(MUSCLE, np.zeros(cells.shape, bool), False)
     parts, count = ndimage.label(even & (values > _ENHANCED), np.ones((3, 3, 3)))
     pools = (parts > 0) & (np.bincount(parts[free], minlength=count + 1) >= enough)[parts]
+    level = float(_MARGIN * np.sort(blurred(values, _AVERAGING / step)[free])[-enough])
     if angiogram := bool(np.count_nonzero(pools & (low > _ARTERIAL)) * step.prod() > _HEART):
         pools = grow(pools, low > _ARTERIAL, _BOLUS, step)
-    levels = np.sort(blurred(values, _AVERAGING / step)[free])
-    return Enhancement(float(_MARGIN * levels[-enough]), dilate(pools, 2 * _POOL_RADIUS, step), angiogram)
+    else:  # an aorta with plaques, beside the spine, is nowhere free, but it is no brighter than the organs it feeds
+        size, total = (np.bincount(parts.ravel(), each) for each in (None, values.ravel()))
+        pools |= (parts > 0) & ((size >= enough) & (total < level * size))[parts]
+    return Enhancement(level, dilate(pools, 2 * _POOL_RADIUS, step), angiogram)

@@ -128,7 +128,7 @@ def enhancement(*layers):
 
 def test_a_pool_sets_the_level_just_above_its_own():
     found = enhancement((OUT < 13, 200))
-    assert 220 < found.level < 260
+    assert 220 < found.level < 270
     assert found.pools[OUT < 15].all()
     assert not found.pools[OUT > 22].any()
     assert not enhancement((OUT < 13, 100)).pools.any()  # a liver
@@ -164,3 +164,10 @@ def test_noise_hides_no_pool_and_does_not_raise_its_level():
     found = find_enhancement(cells.astype(np.float32), 3 * ONE)
     assert found.pools[OUT < 20].mean() > 0.95
     assert found.level == pytest.approx(enhancement((OUT < 20, 180)).level, abs=12)
+
+
+def test_an_artery_with_plaques_is_a_pool_where_an_organ_is_as_bright():
+    beyond = np.linalg.norm(CELLS - np.reshape([0, 120, 0], (3, 1, 1, 1)), axis=0)
+    artery = [((beyond < 16) & (CELLS[0] % 12 == 0), 600), (beyond < 13, 160)]
+    assert enhancement(*artery, (OUT < 20, 150)).pools[beyond < 13].all()
+    assert not enhancement(*artery, (OUT < 20, 90)).pools.any()
