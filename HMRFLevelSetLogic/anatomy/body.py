@@ -16,7 +16,7 @@ from .composition import fat_depots, left_lung
 from .hounsfield import FREE_AIR, GAS, MUSCLE, Hounsfield
 from .identity import BOTH_SIDES, STRUCTURE, SUBSTANCE, TISSUE, Identity, terminology
 from .lungs import find_lungs
-from .morphology import dilate
+from .morphology import dilate, erode
 from .patient import AT_SKIN, OUTSIDE, Patient
 from .record import Anatomy, Component, Guidance, Subject
 
@@ -27,6 +27,7 @@ _CLASSES = (Component(AIR, (_DARKEST,)), Component(FAT, (-100.0,)), Component(SO
 _BRIGHTEST = 150.0  # the classes see bone and contrast agent as this, so both are soft tissue to them
 _FAT = (-130, -30)  # the levels that a voxel beside gas can have and still be pure fat
 _LINING = 1.5  # mm of skin, pleura or bowel wall between gas and any fat
+_CLOTH, _SKIN = 1.0, 2.0  # mm: half the thickness of a gown with its blur, and how far skin lies from what is thicker
 _PLASTIC = 250  # brighter than skin ever is
 
 
@@ -53,7 +54,7 @@ class _Relabelling:
 
     def __call__(self, labels: np.ndarray, region: Region) -> np.ndarray:
         region = bounded(region, self.units.shape)
-        block = Block(region, widened(region, int(_LINING / self.voxel.min()) + 1, whole(self.units.shape)))
+        block = Block(region, widened(region, int((_CLOTH + _SKIN) / self.voxel.min()) + 1, whole(self.units.shape)))
         units, zones, measured = self.units[block.outer], self.zones[region], labels > 0
         # The blurred edge between gas and its lining passes through the level of fat.
         gas, lining = (
@@ -61,7 +62,10 @@ class _Relabelling:
             for each in (_scanned_gas(units), units > _FAT[1])
         )
         labels[(labels == FAT) & gas & (lining | (units[block.inner] < _FAT[0]))] = SOFT_TISSUE
-        equipment = (zones == OUTSIDE) | (zones == AT_SKIN) & (units[block.inner] > _PLASTIC)
+        equipment = zones == OUTSIDE
+        if (at_skin := zones == AT_SKIN).any():
+            flesh = dilate(erode(~(units < GAS), _CLOTH, self.voxel), _SKIN, np.minimum(self.voxel, _SKIN))
+            equipment |= at_skin & (~flesh[block.inner] | (units[block.inner] > _PLASTIC))
         labels[equipment & measured] = AIR
         if (near := self.lung_gas[region]).any():
             # Two thirds lies just inside the coarse outline, so the pleura stays where the engine drew it.

@@ -2,7 +2,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from ct_phantoms import CHEST_SPACING, chest, dice
+from ct_phantoms import CHEST_SPACING, axes, chest, dice, painted, rod
 from scipy import ndimage
 
 from HMRFLevelSetLogic import Settings, segment
@@ -115,3 +115,13 @@ def test_a_voxel_without_a_value_inside_bone_gets_no_label(preset, value):
     result = segment(units, CHEST_SPACING, settings=Settings.preset(preset), threads=1)
     assert result.labels[inside] == 0
     assert np.isfinite([each.mean for each in result.classes]).all()
+
+
+def test_a_gown_just_off_the_skin_is_air():
+    at = axes((0, -40, -40), (12, 40, 40), 0.8)
+    out = rod(at, (0, 0), 30) + 0 * at[0]
+    layers = [("gown", np.abs(out - 3) - 0.5, 0), ("skin", out, 50), ("fat", out + 2, -100), ("muscle", out + 9, 45)]
+    units, _ = painted(out.shape, [(name, distance / 0.8, level) for name, distance, level in layers], 12)
+    labels = run(units, (0.8,) * 3).labels
+    assert np.mean(labels[np.abs(out - 3) < 0.5] == AIR) > 0.99
+    assert np.mean(labels[(out < -0.3) & (out > -1.5)] == SOFT_TISSUE) > 0.99
