@@ -22,6 +22,7 @@ _REACH_IN_EDGE = 0.8  # that, over the width of an edge, where a smooth kernel o
 _FLOOR = -150  # gas is raised to this, just under fat, or smoothing would erase the thin walls beside it
 _SURFACE = 0.56  # of a peak: half of the cortex's own level, which blur has lowered
 _RINGING, _OVERSHOOT = 2.5, 250  # sharp kernels brighten the edge of gas this far, and up to this level
+_NO_FAT = MUSCLE / 2  # without fat, muscle and skin are no ridges
 _STEP = 0.5  # of its slope counts against a ridge, and no more, since cortex on spongy bone is partly a step
 _TUBE = 0.4  # of its second bend does, and no more, since a rib is partly a tube
 _KIDNEY = 190  # from here up, enhanced cortex of a kidney and small arteries have steps as high as a faint ridge
@@ -92,7 +93,7 @@ def find_cortex(
     # The edge of an organ is a step too, so where one may be, all of the slope counts.
     enhanced = level < limits.organs + noise
     slope_weight = np.where(pooled | enhanced & (level > _KIDNEY), F(1), F(_STEP))
-    sheet = _sheet_height(smooth, places, reach_of(spacing, limits.reach), slope_weight)
+    sheet = sheet_height(np.maximum(smooth, np.int16(_NO_FAT)), places, reach_of(spacing, limits.reach), slope_weight)
     peak = local_peak(smooth, spacing)
     over_half = level > surface_level(peak.take(at))
     faint = np.maximum(limits.faint + noise, F(limits.share) * _densest_nearby(peak, spacing, places))
@@ -144,15 +145,14 @@ def local_noise(smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, places
     return F(_NOISE_HEIGHT) * np.exp(mean[tuple(index // n for index, n in zip(places, strides, strict=True))])
 
 
-def _sheet_height(
-    smooth: np.ndarray, places: tuple[np.ndarray, ...], reach: np.ndarray, slope_weight: np.ndarray
+def sheet_height(
+    values: np.ndarray, places: tuple[np.ndarray, ...], reach: np.ndarray, slope_weight: np.ndarray | float = _STEP
 ) -> np.ndarray:
     """The Hessian's strongest downward bend, less the slope, which a step has, and less a tube's second bend."""
-    # Without fat, muscle and skin are no ridges.
-    padded = np.pad(np.maximum(smooth, np.int16(MUSCLE / 2)), [(n, n) for n in reach], "edge")
+    padded = np.pad(values, [(n, n) for n in reach], "edge")
     steps = reach * padded.strides // padded.itemsize
     index = np.ravel_multi_index(places, padded.shape) + steps.sum()
-    batches = (np.array_split(each, len(index) // _BATCH + 1) for each in (index, slope_weight))
+    batches = (np.array_split(each, len(index) // _BATCH + 1) for each in np.broadcast_arrays(index, slope_weight))
     return np.concatenate([_bend(padded, steps, *batch) for batch in zip(*batches, strict=True)])
 
 

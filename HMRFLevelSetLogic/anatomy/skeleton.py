@@ -106,5 +106,5 @@ class _Search:
             box = widened(box_of(bones), int(_OVERLAP / 2 / self.spacing.min()), body)
             cortex, smooth, gas = (np.ascontiguousarray(each[box]) for each in (bones, smooth, gas))
             solid = solid_bones(cortex, smooth, gas, self.spacing, self.limits)
-            bones[box] = printable(solid, self.spacing)
+            bones[box] = printable(solid, smooth, self.spacing)
         return bones[tile.inner]

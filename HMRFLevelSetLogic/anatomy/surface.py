@@ -7,16 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..voxels.blocks import Block, split, whole, widened
+from ..voxels.blocks import HALO, Block, split, whole, widened
 from ..voxels.grid import Region
 from .coarse import Expanded, bounded
-from .cortex import local_peak, reach_of, smoothed, surface_level
+from .cortex import local_peak, reach_of, sheet_height, smoothed, surface_level
 from .hounsfield import MUSCLE, Hounsfield
 from .morphology import blurred, box_maximum
 
 F = np.float32
 _SPECK = 40.0  # mm³; a smaller piece cannot be printed
 _PORE, _PORE_SHARE = 1.5, 0.58  # within this distance, a pore has more bone round it than this, and a joint has less
+_HOLE = 2.0  # a hole of about this radius, or of a voxel, lies on the crest of its wall once both are blurred so
+_WALL_SHARES = (0.1, 0.45)  # of the solid there: a thicker wall would show in the scan, so its holes are real
+_WALL_REACH = 1.3  # from that crest to its foot, over the blur
+_WALL_HEIGHT = 0.1  # of that crest, over its share; the steps of the voxels in a disc make lower ones
+_TRACE, _TRACE_SHARE = 60, 0.2  # in a real defect, the level is a muscle's, or a small share of its rim's peak
 _ROUNDING = 0.8  # of the solid, in millimetres or in larger voxels: enough to join voxels that meet at an edge
 _THINNEST = 0.3  # the share of the solid at the crest of a wall one voxel thick, after that rounding
 _THIN_LEVEL, _THICK_LEVEL = 0.4, 0.64  # of its crest: a wall is kept whole, and a thick bone is left to its cortex
@@ -25,13 +30,16 @@ _PEAK_SMOOTHING = 1.4  # or the surface would ripple with the peak's noise
 _FAINTEST_PEAK = 160  # Hounsfield units; the surface of a lower peak would lie in soft tissue
 
 
-def printable(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The solid without pores, and without what its surface would leave as specks."""
+def printable(solid: np.ndarray, smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The solid without pores and holes in its thin walls, and without what its surface would leave as specks."""
     filled, core = solid.copy(), np.zeros_like(solid)
-    for block in split(whole(solid.shape)):  # which stay in the processor's cache
-        if solid[block.core].any():
+    margin = max(HALO, int(2.5 * _HOLE / spacing.min()))
+    for region, _ in split(whole(solid.shape)):  # which stay in the processor's cache
+        if solid[region].any():
+            block = Block(region, widened(region, margin, whole(solid.shape)))
             part = solid[block.outer]
-            part = part | (blurred(part, _PORE / spacing) > _PORE_SHARE)
+            around = blurred(part, _PORE / spacing)
+            part = part | (around > _PORE_SHARE) | _holes(part, around, smooth[block.outer], spacing)
             filled[block.core] = part[block.inner]
             core[block.core] = _least_position(_share(part, spacing), spacing)[block.inner] > 0.5
     solid_or_pores, filled = filled, core | filled & box_maximum(core, (1, 1, 1))
@@ -40,6 +48,19 @@ def printable(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     voxel_volume = np.maximum(spacing, np.cbrt(_SPECK) / np.array(solid.shape)).prod()
     filled[filled] = (np.bincount(pieces) * voxel_volume >= _SPECK)[pieces]
     return filled & solid_or_pores
+
+
+def _holes(solid: np.ndarray, around: np.ndarray, smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Where a thin wall would go on, and the scan shows a trace of it. `around` is the blurred solid."""
+    scale = np.maximum(_HOLE, spacing)
+    share = blurred(around, np.sqrt(scale**2 - _PORE**2) / spacing)
+    trace = (smooth > _TRACE) & (smooth > F(_TRACE_SHARE) * local_peak(smooth, spacing))
+    holes = trace & ~solid & (share > _WALL_SHARES[0]) & (share < _WALL_SHARES[1])
+    places = np.nonzero(holes)
+    holes[places] = (
+        sheet_height(share, places, reach_of(spacing, tuple(_WALL_REACH * scale))) > _WALL_HEIGHT * share[places]
+    )
+    return holes
 
 
 def _share(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def test_a_head_stays_apart_from_its_socket():
         units += np.clip(0.5 - distance - inset, 0, 1) * (level - units)
     smooth, everywhere = smoothed(ndimage.gaussian_filter(units, 0.7), ONE), np.ones(Z.shape, bool)
     cortex = find_cortex(smooth, ~everywhere, everywhere, everywhere, ~everywhere, ONE, Limits())
-    solid = printable(solid_bones(cortex, smooth, ~everywhere, ONE, Limits()), ONE)
+    solid = printable(solid_bones(cortex, smooth, ~everywhere, ONE, Limits()), smooth, ONE)
     assert solid[distance < -1].all()
     assert solid[(np.abs(out - 13.5) < 0.75) & (Y > 2)].mean() < 0.25
 

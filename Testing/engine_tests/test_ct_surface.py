@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from HMRFLevelSetLogic.anatomy.surface import BonePosition, printable
+from HMRFLevelSetLogic.anatomy import surface
+from HMRFLevelSetLogic.anatomy.surface import BonePosition
 
 Z, Y, X = np.mgrid[-12:13, -12:13, -12:13]
 OUT, ONE = np.sqrt(Z * Z + Y * Y + X * X), np.ones(3)
+
+
+def printable(solid, spacing, level=40):
+    return surface.printable(solid, np.broadcast_to(level, solid.shape), spacing)
 
 
 def position(units, solid, spacing=ONE):
@@ -55,3 +60,21 @@ def test_the_peaks_unevenness_does_not_ripple_the_surface():
 def test_bright_tissue_away_from_the_solid_is_outside_and_muscle_beside_marrow_is_too():
     assert (position(500, X <= 0)[X > 1] < 0.5).all()
     assert np.array_equal(position(60, X <= 0) > 0.5, X <= 0)
+
+
+@pytest.mark.parametrize(("wall", "size"), [(X == 0, 1), (np.abs(X + Y + Z) < 2, 1), (X == 0, 3)])
+def test_a_thin_wall_is_mended_only_where_the_scan_is_faintly_bright(wall, size):
+    solid = wall & ((2.1 if size == 1 else 1.1) < OUT)
+    mended = printable(solid, size * ONE, 90)
+    assert mended[wall].all()
+    assert not mended[~ndimage.binary_dilation(wall) & (OUT < 8)].any()
+    assert not printable(solid, size * ONE, 40)[OUT == 0].any()
+
+
+@pytest.mark.parametrize(
+    "solid",
+    [(X == 0) & (OUT > 6), (np.abs(X) < 3) & (np.hypot(Y, Z) > 2.1), np.abs(X + 0.15 * Y) > 2.5],
+    ids=["wide defect", "burr hole", "disc"],
+)
+def test_what_is_no_small_hole_in_a_thin_wall_stays_open(solid):
+    assert not printable(solid, ONE, 90)[(X == 0) & (OUT < 2)].any()
