@@ -56,7 +56,8 @@ PRESETS = {
         "Body CT",
         "Air, lung, fat, soft tissue and bone, from Hounsfield units.",
         # Hounsfield units leave stage two little to add between fat and muscle. Bone has its level set regardless.
-        {"anatomy": "ct-body", "method": "hmrf"},
+        # CT's noise is streaky, so it is louder than neighbouring voxels tell.
+        {"anatomy": "ct-body", "method": "hmrf", "denoising": 2.0},
     ),
     "industrial-ct": Preset("Industrial CT", "Parts in air, with cupping and shading.", {"curvature_reach": 0.92}),
     "paper": Preset("As published", "Liang and Liu's method with their parameters, for comparison.", _AS_PUBLISHED),

@@ -112,6 +112,6 @@ def test_files_that_the_first_release_wrote_keep_every_value(name):
 
 def test_a_setting_of_stage_two_asks_for_it_in_a_preset_without(tmp_path):
     (path := tmp_path / "typed.json").write_text('{"preset": "ct-body", "settings": {"length_weight": 0.3}}')
-    assert load_preset_and_settings(path)[1] == Settings(anatomy="ct-body", length_weight=0.3)
+    assert load_preset_and_settings(path)[1] == Settings(anatomy="ct-body", denoising=2, length_weight=0.3)
     path.write_text('{"preset": "ct-body", "settings": {"denoising": 0.5}}')
     assert settings_from("--settings", path, "--length-weight", "0.3").method == "two-stage"
