@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..anatomy.coarse import bounded
 from ..anatomy.record import Guidance
 from ..hmrf.labelling import block_posteriors
 from ..levelset.advance import State
@@ -72,7 +73,7 @@ class Finisher:
     def posteriors(self, final: Voxels, fractions: Callable[[int, Region], np.ndarray], region: Region) -> np.ndarray:
         """Classes × the region's voxels, given the `final` labels. A layer's probability is its fraction."""
         shape = self.scan.grid.shape
-        region = _bounded(region, shape)
+        region = bounded(region, shape)
         solid = tuple(slice(part.start, part.stop) for part in region)
         result = np.zeros((len(self.labels), *extent(solid)), np.float32)
         if self.problem is not None and self.table is not None:
@@ -95,10 +96,6 @@ class Finisher:
         return np.minimum(result[:, ::z, ::y, ::x], 1)
 
 
-def _bounded(region: Region, shape: tuple[int, ...]) -> Region:
-    return tuple(slice(*part.indices(n)) for part, n in zip(region, shape, strict=True))
-
-
 class ReportedField:
     """The shading of the brightest class, in the first channel."""
 
@@ -115,7 +112,7 @@ class ReportedField:
             self._values = field.values[0] * np.float32(response / intensity if 0 < response < intensity else 1) + 1
 
     def __call__(self, region: Region) -> np.ndarray:
-        return self._field.nodes.interpolate(self._values, _bounded(region, self._shape))
+        return self._field.nodes.interpolate(self._values, bounded(region, self._shape))
 
     def removed_from(self, values: np.ndarray, region: Region) -> np.ndarray:
         return values - self(region) if self._additive else values / self(region)

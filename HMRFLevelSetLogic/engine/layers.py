@@ -16,21 +16,12 @@ from ..model.problem import Problem
 from ..model.update import Model
 from ..prepare.scan import Scan
 from ..result import Maps
-from ..voxels.blocks import HALO, Block, Runner, extent, split, whole, widened
+from ..voxels.blocks import HALO, Block, extent, whole, widened
 from ..voxels.grid import Grid, Region, Voxels, marked
 from .boundaries import boundary_maps
 from .weights import chosen_method, make_recipe
 
 _OUTSIDE, _INSIDE = 1, 2
-
-
-def draw(layer: Layer, grid: Grid, mask: Voxels | None, runner: Runner) -> np.ndarray:
-    """The voxels inside the layer's boundary."""
-    inside, blocks = np.zeros(grid.shape, bool), split(whole(grid.shape))
-    for drawn in runner.map(_drawn, [(layer, grid, mask, each) for each in blocks]):
-        if drawn:
-            inside[drawn.region] = drawn.maps.labels == _INSIDE
-    return inside
 
 
 def paint(maps: Maps, layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> Maps:

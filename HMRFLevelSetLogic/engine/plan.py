@@ -14,7 +14,7 @@ from ..hmrf.blur import measure_blur
 from ..hmrf.em import Em, Fit
 from ..hmrf.fitter import Fitter
 from ..hmrf.potts import POTTS
-from ..model.fineness import thickness
+from ..model.fineness import correlation_length
 from ..model.mixture import cheapest
 from ..model.problem import Problem, weakest_contrast
 from ..model.update import UpdateRule
@@ -62,9 +62,8 @@ def make_plan(
     bias, rule = _bias(found, settings, method, guidance), _update_rule(found, settings, method, guidance)
     fitter = Fitter(found, _em(settings, rule, lambda energy: runner.progress()))
     # Where the anatomy gives the classes' levels, EM finds the field better than a search that knows no classes.
-    first = fitter.first_field(
-        bias, 0 if guidance.components else fitter.em.rule.degree, may_have_air=not named and not rule.clustering
-    )
+    degree = 0 if guidance.components and method.start == "hmrf" else fitter.em.rule.degree
+    first = fitter.first_field(bias, degree, may_have_air=not named and not rule.clustering)
 
     # The classes, and stage one
     runner.progress(0.05, "Fitting the classes")
@@ -96,7 +95,7 @@ def make_plan(
         relative_noise,
         spread=scan.tissue_spread,
         # A boundary that only the priors show has no thickness that the scan could tell.
-        thickness=thickness(model, sample) if contrast == model.mixture.contrast else np.inf,
+        thickness=np.inf if contrast > model.mixture.contrast else correlation_length(model, sample),
     )
     recipe = recipe_for(blur)
     tables = engine_labels(classes.seeds, model.mixture), engine_labels(classes.start_marks, model.mixture)

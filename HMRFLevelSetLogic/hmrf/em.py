@@ -39,7 +39,7 @@ class Em:
     iterations: int
     on_energy: Callable[[float], None] = lambda energy: None
 
-    def fit(self, model: Model, sample: Sample, tolerance: float = 0.002) -> Fit:
+    def fit(self, model: Model, sample: Sample, tolerance: float) -> Fit:
         """Iterates until the modelled intensities move by less than `tolerance` of the contrast."""
         values = sample.level if self.mixed_voxels else sample.centre
         priors, even = prior_costs(sample.priors), np.s_[..., : sample.even]

@@ -47,7 +47,7 @@ class Evolution:
 
     def __init__(self, data: BlockData, energy: DataTerm, front: Front) -> None:
         recipe, band = data.problem.recipe, energy.band
-        self._geometry, self._energy, self._front = Geometry(band), energy, front
+        self._geometry, self._energy, self._front = Geometry(band, energy.pins_boundary), energy, front
         self._free = None if data.seeds is None else pick(data.seeds, band.voxels) == 0
         self._delta, self._potential = (recipe.delta, recipe.delta_width), recipe.potential
         self._keep, self._reach = F(recipe.keep_curvature), recipe.curvature_reach

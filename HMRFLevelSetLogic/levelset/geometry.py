@@ -17,7 +17,7 @@ F = np.float32
 class Geometry:
     """Derivatives on a band. At the band's edge the slope is one-sided, and there is no bend along that axis."""
 
-    def __init__(self, band: Band) -> None:
+    def __init__(self, band: Band, keeps_sheets: bool = False) -> None:
         self.band = band
         both = band.linked[::2] & band.linked[1::2]
         self._averaging = 1 - both * F(0.5)
@@ -25,6 +25,9 @@ class Geometry:
         # φ counts voxels, so that thick slices are resolved like thin ones. Area is measured in space.
         self._metric = np.array([[spacing**-2] for spacing in band.lattice.spacing], F)
         self._bending *= self._metric
+        if keeps_sheets:  # across a wall or a gap of one voxel, φ has a ridge, though both faces are flat
+            crossings = self._by_axis(band.around(band.inside) != band.inside).sum(axis=1, dtype=np.uint8)
+            self._bending *= (crossings < 2) | (crossings.sum(axis=0, dtype=np.uint8) > 2)
         self._whole = self._bending.sum(axis=0) * (2 / self._metric.sum())
 
     def differences(self, phi: np.ndarray) -> np.ndarray:

@@ -8,14 +8,12 @@ from ..prepare.sample import Sample
 from .update import Model
 
 
-def thickness(model: Model, sample: Sample) -> float:
+def correlation_length(model: Model, sample: Sample) -> float:
     """In finest voxels: 4 φ (1 − φ) over the area in a unit of volume, the correlation length of Debye et al. (1957).
 
     By the co-area formula, that area is the sum of the slopes near the level half-way between the two classes.
     """
-    means, classes = model.mixture.means, model.mixture.classes
-    apart = np.where(classes[:, None] != classes, np.linalg.norm(means[:, None] - means, axis=-1), np.inf)
-    low, high = means[list(np.unravel_index(apart.argmin(), apart.shape))]
+    low, high = model.mixture.weakest
     along = (high - low) / (np.square(high - low).sum() + 1e-12)
     position = along @ model.corrected(sample.level, sample) - along @ low
     slope = np.linalg.norm(np.einsum("c,can->an", along, sample.gradient), axis=0)

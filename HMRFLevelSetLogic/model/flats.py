@@ -11,20 +11,19 @@ from ..prepare.sample import Sample
 from ..prepare.statistics import median, quantile
 from .peaks import RESOLUTION, Density
 
-# Slopes, over the contrast, at which a point stops counting. The first keeps the crests of thin walls, and the others
-# part a thin or a faint layer from the edges on its two sides.
-FLAT = (0.08, 0.03, 0.01)
+FLAT = 0.08  # the slope, over the contrast, at which a point stops counting. It keeps the crests of thin walls
 _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
-_CREST = 0.7  # blur σ lowers a wall that is 2σ thick by this times σ² times its Laplacian
+# Blur σ lowers a wall that is 2σ thick by about this times σ² times its Laplacian, and so by this share of its crest.
+_LOWERED, _LOST = 0.5, 0.33
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
 _POINTS_FOR_A_MEDIAN = 12_000
 _NEARLY_ALL, _BEYOND = 0.97, 1.5  # of a material's voxels, and how many times as far out as those its level may lie
 _GAUSSIAN_SPLIT = 0.6  # a little under the 2/π of its variance that halving a Gaussian explains
 
 
-def flatness(sample: Sample, contrast: float, slope: float = FLAT[0]) -> np.ndarray:
+def flatness(sample: Sample, contrast: float) -> np.ndarray:
     """1 on a plateau and on the crest of a thin wall, and 0 on an edge."""
-    return _biweight(sample.slope**2, (_NOISY * sample.usual_slope) ** 2 + (slope * contrast) ** 2)
+    return _biweight(sample.slope**2, (_NOISY * sample.usual_slope) ** 2 + (FLAT * contrast) ** 2)
 
 
 def plateaus(sample: Sample, ripple: np.ndarray | float) -> np.ndarray:
@@ -50,21 +49,22 @@ class Split(NamedTuple):
 class Flats:
     """`values` are the sample's levels, channels first. `levels` are always the first channel's, and rise."""
 
-    def __init__(self, sample: Sample, values: np.ndarray, edges: Edges, slope: float) -> None:
+    def __init__(self, sample: Sample, values: np.ndarray, edges: Edges) -> None:
         self.contrast, self._trust = edges.contrast, sample.trust
         self._flatness = flatness(sample, self.contrast)
-        weights = flatness(sample, self.contrast, slope) * sample.trust
+        weights = self._flatness * sample.trust
         flat = np.flatnonzero(weights := weights if weights.any() else sample.trust)
         self.values, self.weights = values[:, flat], weights[flat]
         self._stored = sample.centre[:, flat]
         self._voxels, self._chances = sample.weights[flat], sample.chances[flat]
         self._centres = values[0] + sample.centre[0] - sample.level[0]  # of every point
-        self._sharpened = (self._centres - _CREST * edges.width**2 * sample.laplacian[0])[flat]
+        self._crests = self._centres[flat]
+        self._sharpened = self._crests - _LOWERED * edges.width**2 * sample.laplacian[0, flat]
         axes = sample.gradient.shape[1]
         self._white = sample.roughness[0, flat] * (2.0**-axes - 3.0**-axes)  # an edge's ends average fewer voxels
         middle = median(edges.ends.mean(axis=0), edges.areas) if len(edges.areas) else 0.5
         # Thin walls of a material make a peak of their own, short of its level. Without the blur they reach it.
-        peaks = Density(self.values[0], self.weights, self._voxels, middle, self.contrast).peaks()
+        peaks = Density(values[0], sample.trust, weights, sample.weights, middle, self.contrast).peaks()
         reach = ((peaks - peaks[:, None]) * (self.unblurred(peaks)[:, None] - peaks) > 0).any(axis=1)
         self.peaks = peaks[~reach | reach.all()]
 
@@ -84,11 +84,21 @@ class Flats:
         return np.maximum(spreads, self.contrast / RESOLUTION)
 
     def unblurred(self, levels: np.ndarray) -> np.ndarray:
-        """Where each level would lie without the blur."""
-        unblurred = levels.astype(float)
+        """Where each level would lie without the blur, if its walls were thin."""
+        return self._medians(self._sharpened, levels)
+
+    def restored(self, levels: np.ndarray) -> np.ndarray:
+        """The same for walls of any thickness. A crest's loss goes with the square of its bend, over its height."""
+        crests, around = self._medians(self._crests, levels), np.pad(levels, 1, constant_values=(-np.inf, np.inf))
+        shifts = self.unblurred(levels) - crests
+        heights = np.abs(crests - np.where(shifts > 0, around[:-2], around[2:]))
+        return crests + shifts * np.minimum(np.abs(shifts) / (_LOST * heights + 1e-12), 1)
+
+    def _medians(self, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        medians = levels.astype(float)
         for k, own in self._members(levels).items():
-            unblurred[k] = median(self._sharpened[own], self.weights[own])
-        return unblurred
+            medians[k] = median(values[own], self.weights[own])
+        return medians
 
     def extent(self, levels: np.ndarray) -> np.ndarray:
         """The furthest that the darkest and the brightest material can lie, by their own voxels."""
@@ -122,7 +132,7 @@ class Flats:
             for mean, own in before:
                 own = own if len(own) else np.arange(len(values))
                 points = values[own], self.weights[own]
-                peaks = Density(*points, self._voxels[own], median(*points), self.contrast).peaks()
+                peaks = Density(*points, points[1], self._voxels[own], median(*points), self.contrast).peaks()
                 groups += [([*mean, peak], own[nearest(peaks, values[own]) == k]) for k, peak in enumerate(peaks)]
         return np.array([mean for mean, _ in groups])
 

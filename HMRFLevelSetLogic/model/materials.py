@@ -9,6 +9,7 @@ import numpy as np
 
 from ..prepare.edges import Edges
 from ..prepare.sample import Sample
+from ..prepare.statistics import median
 from ..settings import MAX_CLASSES
 from .field import Field
 from .flats import FLAT, Flats
@@ -18,10 +19,12 @@ from .steps import Steps
 # What a material without a peak must explain of the strong edges, and how many spreads it must lie from the next. Noise
 # reaches about five in a whole scan. Less is asked for a class that the user wants.
 FOUND, _WANTED = (0.05, 6.5), (0.0005, 4)
-_UNEXPLAINED = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
+_BEYOND_DOUBT = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
 # The share of a class that must be flat. With less, its flattest voxels are on other classes' edges, and bias its mean.
 _LEAST_FLAT = 0.08
+# Noise leaves half of a material flat. A lone peak with half as much is the mix of two, whose edges pass through it.
+_UNRESOLVED = 0.25
 _MOST_SHIFT = 0.45  # of the step to its neighbour: two levels that blur has pushed apart never meet
 _THIN = 0.15  # of the step to its neighbour: a material whose level blur moves further has no interior
 
@@ -32,19 +35,20 @@ class Materials:
         if field is not None:
             ends = field.corrected(np.broadcast_to(edges.ends, (len(values), *edges.ends.shape)), edges.cells)[0]
             values, edges = field.corrected(values, sample.cells), replace(edges, ends=ends)
-        # In doubt, one class too many is the lesser harm: users can merge.
-        self.flats = max((Flats(sample, values, edges, slope) for slope in FLAT), key=lambda each: len(each.peaks))
+        self._edges, self.flats = edges, Flats(sample, values, edges)
         self.steps = Steps(edges, raw_heights, self.flats)
 
     @cached_property
     def levels(self) -> np.ndarray:
         """Of every material that the first channel shows, rising."""
         levels = self._without_rings(self.flats.peaks)
+        if len(levels) == 1 and self.flats.flat_shares(levels)[0] < _UNRESOLVED and len(self._edges.areas):
+            return np.array([median(ends, self._edges.areas) for ends in self._edges.ends])
         while len(levels) < MAX_CLASSES:
             found = [
                 at
                 for gain, at in self.steps.missing(levels, *FOUND)
-                if gain > _UNEXPLAINED or not self._only_blur(at, levels)
+                if gain > _BEYOND_DOUBT or not self._only_blur(at, levels)
             ]
             if not found:
                 break
@@ -54,7 +58,7 @@ class Materials:
     def _without_rings(self, peaks: np.ndarray) -> np.ndarray:
         """Rings and streaks make peaks just above the air's. Unlike a faint material, they have no interior."""
         near = peaks - peaks[0] < FOUND[1] * self.flats.spreads(peaks)[0]
-        rings = near & ~self._with_widths(Mixture.at(peaks[:, None]), np.ones(len(peaks), bool)).solid
+        rings = near & ~self._with_interior(Mixture.at(peaks[:, None]))
         rings[[0, -1]] = False
         return peaks[~rings]
 
@@ -90,20 +94,23 @@ class Materials:
         areas = {at: gain / min(np.abs(levels - at).min(), flats.contrast) for gain, at in missing}
         level = max(areas, key=lambda at: (not doubtful(at), areas[at]))
         more = np.vstack([means, [level, *means[np.abs(means[:, 0] - level).argmin(), 1:]]])
-        bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT[0] * flats.contrast
+        bimodal = between > _BIMODAL and np.linalg.norm(halves[1] - halves[0]) > FLAT * flats.contrast
         if bimodal and (doubtful(level) or flats.misfit(split[0]) < flats.misfit(more)):
             return split
         return more, np.append(solid, False)
 
+    def _with_interior(self, mixture: Mixture) -> np.ndarray:
+        levels, flats = mixture.means[:, 0], self.flats
+        thick = np.abs(flats.unblurred(levels) - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2)
+        return thick & (flats.flat_shares(levels) > _LEAST_FLAT)
+
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats
-        unblurred = flats.unblurred(levels)
-        solid = solid & (np.abs(unblurred - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2))
-        solid &= flats.flat_shares(levels) > _LEAST_FLAT
-        # Undoing the blur overshoots in what is nearly thick enough, and there the voxels say how far it can be.
+        solid = solid & self._with_interior(mixture)
+        # A rod bends along two axes, and is restored too far. Its own voxels say how far it can be.
         (lowest, highest), room = flats.extent(levels), np.diff(levels) * _MOST_SHIFT
-        unblurred = np.clip(unblurred, [lowest, *levels[1:] - room], [*levels[:-1] + room, highest])
-        means[:, 0] = np.where(solid, levels, unblurred)
+        restored = np.clip(flats.restored(levels), [lowest, *levels[1:] - room], [*levels[:-1] + room, highest])
+        means[:, 0] = np.where(solid, levels, restored)
         at_a_peak = np.isin(levels, flats.peaks.astype(np.float32)) & (means.shape[1] == 1)
         widths = np.select([~solid, at_a_peak], [0, flats.spreads(levels)], np.inf)
         return replace(mixture, means=means, widths=widths.astype(np.float32))

@@ -61,10 +61,16 @@ class Mixture:
         return np.maximum(self.gaps, 4 * self.sds.max(axis=1))
 
     @cached_property
-    def contrast(self) -> float:
-        """The smallest step between classes."""
+    def weakest(self) -> np.ndarray:
+        """The two means that have the smallest step between classes: 2 × channels."""
         distances = np.linalg.norm(self.means[:, None] - self.means, axis=-1)
-        return max(float(distances[self.classes[:, None] != self.classes].min()), 1e-4)
+        distances[self.classes[:, None] == self.classes] = np.inf
+        return self.means[list(np.unravel_index(distances.argmin(), distances.shape))]
+
+    @cached_property
+    def contrast(self) -> float:
+        """That step."""
+        return max(float(np.linalg.norm(self.weakest[1] - self.weakest[0])), 1e-4)
 
     @property
     def shared_sd(self) -> float:

@@ -14,39 +14,54 @@ _ALIKE = 5  # voxels whose patches share most of their noise
 
 
 class Density:
-    """The histogram of weighted values, under kernels of every width. Far from the middle, its axis is logarithmic."""
+    """The histogram of the flat places, times their share of all places at that level, under kernels of every width.
+
+    The edges between two materials fill the valley between their peaks. But few of those voxels are flat, whereas noise
+    leaves the same share flat at every level. Far from the middle, the axis is logarithmic.
+    """
 
     def __init__(
-        self, values: np.ndarray, weights: np.ndarray, voxels: np.ndarray, middle: float, contrast: float
+        self,
+        values: np.ndarray,
+        weights: np.ndarray,
+        flat: np.ndarray,
+        voxels: np.ndarray,
+        middle: float,
+        contrast: float,
     ) -> None:
-        """`voxels` is how many each point stands for, and `weights` how many of those count."""
+        """Each point stands for so many `voxels`, of which `weights` count, and of those `flat` are on no edge."""
         self._middle, self._linear = middle, 2 * contrast
         self._bins = 2 * RESOLUTION * _BINS_IN_A_KERNEL  # in the linear range
         warped = self._warped(values)
         self._first = int(np.floor(warped.min())) - 2
         bins = np.rint(warped).astype(int) - self._first
-        squares = weights * np.maximum(voxels, _ALIKE)
-        self._sums = np.array([np.bincount(bins, each, bins.max() + 3) for each in (weights, squares)])
-        self._smoothed: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+        squares = flat**2 / (weights + 1e-30) * np.maximum(voxels, _ALIKE)
+        self._sums = np.array([np.bincount(bins, each, bins.max() + 3) for each in (flat, weights, squares)])
+        self._smoothed: dict[float, tuple[np.ndarray, ...]] = {}
 
     def _warped(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh((values - self._middle) / self._linear) * self._bins
 
-    def _under(self, width: float) -> tuple[np.ndarray, np.ndarray]:
-        """The density and its variance."""
+    def _under(self, width: float) -> tuple[np.ndarray, ...]:
+        """The density, and the histogram of the flat places with its variance."""
         width = max(round(2 ** (round(4 * np.log2(max(width, 1))) / 4), 1), _BINS_IN_A_KERNEL)
         if width not in self._smoothed:
-            density = ndimage.gaussian_filter1d(self._sums[0], width, mode="constant")
-            squares = ndimage.gaussian_filter1d(self._sums[1], width / 2**0.5, mode="constant")
-            self._smoothed[width] = density, squares / (2 * np.pi**0.5 * width)
+            flat, every = ndimage.gaussian_filter1d(self._sums[:2], width, mode="constant")
+            squares = ndimage.gaussian_filter1d(self._sums[2], width / 2**0.5, mode="constant")
+            self._smoothed[width] = flat**2 / (every + 1e-30), flat, every, squares / (2 * np.pi**0.5 * width)
         return self._smoothed[width]
 
     def _evidence(self, low: int, high: int) -> float:
-        """By how many standard errors the valley between two bins is deeper than `DIP`."""
-        density, variance = self._under((high - low) / _KERNELS_IN_A_GAP)
+        """By how many standard errors the valley between two bins is deeper than `DIP`.
+
+        The counts are compared by their roots, whose variance is the same for few as for many (Anscombe 1948).
+        """
+        density, flat, every, variance = self._under((high - low) / _KERNELS_IN_A_GAP)
         peak, valley = min(low, high, key=density.__getitem__), low + int(density[low : high + 1].argmin())
-        standard_error = np.sqrt(DIP**2 * variance[peak] + variance[valley] + 1e-30)
-        return float((DIP * density[peak] - density[valley]) / standard_error)
+        # What the valley would hold, as a share of the peak's flat places, if it were just that deep.
+        ratio = np.sqrt(DIP * max(every[valley] / every[peak], DIP))
+        unit = (variance[peak] + variance[valley]) / (flat[peak] + flat[valley] + 1e-30)
+        return float(2 * (np.sqrt(ratio * flat[peak]) - np.sqrt(flat[valley])) / np.sqrt(unit * (1 + ratio) + 1e-30))
 
     def peaks(self) -> np.ndarray:
         """Starts from every maximum, and lets the lower of the least distinct two go until all are distinct."""

@@ -66,7 +66,9 @@ def update(model: Model, sample: Sample, evidence: Evidence, rule: UpdateRule) -
         if at_a_peak.any():  # it is a peak of the flat places alone
             flat = flatness(sample, min(np.ptp(mixture.means[:, 0]), 1))
             weights = np.where(at_a_peak[:, None], weights * flat, weights)
-        scales = np.where(at_a_peak[:, None], _CORE * mixture.widths[:, None], mixture.sds)
+        # No weight reaches beyond half the gap, where the tail of a large neighbour would draw a small peak away.
+        core = np.minimum(_CORE * mixture.widths, mixture.gaps / (4 * _OUTLIER))
+        scales = np.where(at_a_peak[:, None], core[:, None], mixture.sds)
         if field is not None and rule.exhaustive:
             scales = np.maximum(scales, _UNFOUND * field.response(mixture.means))
         distance = np.minimum(np.square(errors / scales.T[:, :, None]).mean(axis=0) * np.float32(_OUTLIER**-2), 4)

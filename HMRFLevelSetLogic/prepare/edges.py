@@ -13,7 +13,7 @@ from ..voxels.grid import Region
 from .patches import read_around
 from .sample import Sample
 from .scan import Scan
-from .statistics import quantile
+from .statistics import median, quantile
 
 _RAYS = 8000
 _REACH = 8  # voxels each way, which spans an edge with a blur of three
@@ -37,8 +37,8 @@ class Edges:
 
     @cached_property
     def contrast(self) -> float:
-        """The height of a tall edge; without any, the working range."""
-        return float(quantile(self.heights, self.areas, _TALL)) if len(self.areas) else 1.0
+        """The height of a tall edge; at most the working range, since in noise only a metal's edges may show."""
+        return min(float(quantile(self.heights, self.areas, _TALL)), 1.0) if len(self.areas) else 1.0
 
 
 def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges:
@@ -61,8 +61,9 @@ def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges
     heights = ends[1] - ends[0]
     kept = heights >= slopes[points]
     steepness, weights = slopes[points[kept]] / heights[kept], weights[kept]
-    # Over a Gaussian edge, the slope averages 1 / (2 √π σ) of the height.
-    width = float(weights @ steepness / (2 * np.sqrt(np.pi) * weights @ steepness**2)) if kept.any() else 0.0
+    # Half-way up a Gaussian edge, the slope is the height over √(2π) σ.
+    middle = np.abs(sample.level[0, points] - ends.mean(axis=0))[kept] < heights[kept] / 6
+    width = 1 / (np.sqrt(2 * np.pi) * median(steepness[middle], (weights * steepness)[middle])) if middle.any() else 0.0
     return Edges(ends[:, kept], weights * steepness, sample.cells[points[kept]], width)
 
 

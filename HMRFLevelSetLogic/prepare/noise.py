@@ -15,6 +15,7 @@ from .sample import Sample, leftover_terms, patch_terms
 _FLATTEST = 0.3  # the share of each class whose roughness is taken for noise
 _LOW_TAIL = 0.01  # of a class's structure, which edges do not reach
 _TEXTURE = 0.4  # of the variance: even the plainest tissue has about this much more in its slopes
+_TEXTURED = 2  # times the least factor between slopes and roughness: a material with an interior may have this much
 _LOUDEST = 3  # times the deviation elsewhere. More is a class that shows its edges
 _UNEVEN = 1.5  # the variance in a class's flat places, over that in its quietest
 _FEWEST = 200  # points that a class needs to be asked
@@ -41,12 +42,7 @@ def rough_noise(sample: Sample) -> np.ndarray:
 def class_noise(
     sample: Sample, labels: np.ndarray, solid: np.ndarray, gaps: np.ndarray, box: Region
 ) -> tuple[float, NoiseMap]:
-    """The deviation of the white noise that would disturb the weakest boundary as much as the scan's own noise does.
-
-    `gaps` lead from each class to its nearest, and the two at the smallest are asked. Reconstruction filters correlate
-    neighbouring voxels, which moves noise from a patch's roughness into its slopes. The class that shows this least has
-    the least anatomy in its slopes, and gives the factor. One that is not `solid` has only edges there.
-    """
+    """The deviation of white noise that would disturb the weakest boundary as much as the scan's own, and its map."""
     smooth, rough = _freedoms(sample)
     chosen = np.flatnonzero(sample.complete[: sample.even])
     chosen = chosen if len(chosen) > _FEWEST else np.arange(sample.even)
@@ -64,17 +60,34 @@ def class_noise(
             _UNEVEN * _variance(roughness[own], rough, _LOW_TAIL), sample.centre[:, chosen[own]].var(axis=1).mean()
         )
         variances[k] = min(_variance(roughness[flat], rough, 0.5), float(bound))
-        if variances[k] and solid[k]:
+        if variances[k]:
             factors[k] = _variance(structure[own], smooth, _LOW_TAIL) / variances[k]
+        if variances[k] and solid[k]:
             # Noise of any strength keeps the ratio of structure to roughness, and an edge raises it.
             plain = own & (structure < _LOUDEST * factors[k] * roughness)
             quiet[plain] = variances[k] / roughness[plain]
-    noise = 0.0
-    if (asked := factors > 0 if factors.any() else variances > 0).any():
-        asked &= gaps <= np.sort(gaps[asked])[:2].max()
-        variance = np.minimum(variances[asked], _LOUDEST**2 * variances[asked].min()).mean()
-        noise = float(np.sqrt(variance * np.clip(factors[asked].min() - _TEXTURE, 1, _LOUDEST**4)))
+    noise = _at_the_weakest_boundary(variances, factors, solid, gaps) if variances.any() else 0.0
     return min(noise, sample.most_noise), _mapped(sample, chosen, quiet, box)
+
+
+def _at_the_weakest_boundary(variances: np.ndarray, factors: np.ndarray, solid: np.ndarray, gaps: np.ndarray) -> float:
+    """`gaps` lead from each class to its nearest, and the two at the smallest are asked.
+
+    Reconstruction filters correlate neighbouring voxels, which moves noise from a patch's roughness into its slopes, by
+    the same factor in every class. A class with a greater factor shows its edges, and its variance is discounted.
+    """
+
+    def nearest_two(among: np.ndarray) -> np.ndarray:
+        return among & (gaps <= np.sort(gaps[among])[:2].max())
+
+    asked = nearest_two(variances > 0)
+    if not (solid & (variances > 0)).any():  # the slopes are all edges
+        return float(np.sqrt(np.minimum(variances[asked], _LOUDEST**2 * variances[asked].min()).mean()))
+    plain = nearest_two(solid & (variances > 0))
+    factor = factors[plain].min()
+    discount = np.minimum(np.where(solid, _TEXTURED, 1) * factor / (factors + 1e-30), 1) ** 2
+    variance = np.maximum(variances * discount, variances[plain].min())[asked].mean()
+    return float(np.sqrt(variance * np.clip(factor - _TEXTURE, 1, _LOUDEST**4)))
 
 
 def _mapped(sample: Sample, points: np.ndarray, quiet: np.ndarray, box: Region) -> NoiseMap:

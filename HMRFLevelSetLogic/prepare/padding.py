@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.001  # of the scan; a value that is rarer moves no class
 _ABRUPT = 0.8  # of the step, taken at once. A scanner's blur leaves at most about half
 _FILLED = 0.6  # of its box, by a field of view: a cylinder fills 0.79, and a ball or a brain 0.52
 _RIM = 2  # voxels over which interpolation blends the padding with the scan
-_HULL_POINTS = 3000
+_SOME = 3000  # points that are enough to judge a whole sample by
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ def _abrupt(patches: np.ndarray, value: float) -> bool:
     first, next_in = (
         np.abs(each.astype(float) - value) for each in (patches[len(patches) // 2, point], patches[::-1][side, point])
     )
-    finest = np.diff(np.unique(patches).astype(float)).min(initial=np.inf)  # such a step is only rounding
+    finest = np.diff(np.unique(patches[:, scattered(patches.shape[1], _SOME)]).astype(float)).min(
+        initial=np.inf
+    )  # such a step is only rounding
     return len(point) > 0 and np.median(first / next_in) > _ABRUPT and np.median(first) > finest
 
 
@@ -109,6 +111,6 @@ def _frames(rest: np.ndarray, constant: np.ndarray) -> bool:
         hull = ConvexHull(rest.T)
     except (QhullError, ValueError):  # the points lie in one plane or line
         return False
-    some = constant[:, scattered(constant.shape[1], _HULL_POINTS)]
+    some = constant[:, scattered(constant.shape[1], _SOME)]
     within = (hull.equations[:, :-1] @ some + hull.equations[:, -1:]).max(axis=0) < -_RIM
     return bool(hull.volume > _FILLED * np.prod(np.ptp(rest, axis=1), dtype=float) and within.mean() < 0.01)

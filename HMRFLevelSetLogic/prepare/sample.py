@@ -46,6 +46,8 @@ class Sample:
     def of(cls, patches: Patches, scan: Scan) -> Sample:
         terms, axes = patch_terms(scan.spacing), int(np.isfinite(scan.spacing).sum())
         leftover, summaries = leftover_terms(scan.spacing), []
+        # Second differences of the patch's planes, which have half the noise of those through its centre.
+        bends = (3 * np.square(patch_offsets(scan.spacing)).sum(axis=1, dtype=np.float32) - 2 * axes) / 3 ** (axes - 1)
         for first in range(0, len(patches.weights), _CHUNK):
             values = scan.normalised([each[:, first : first + _CHUNK] for each in patches.channels])
             centre = values[:, values.shape[1] // 2].copy()
@@ -54,8 +56,8 @@ class Sample:
             smooth = np.einsum("ctn,ctn->cn", parts, parts)
             rest = np.square(leftover @ values).mean(axis=1)
             gradient = parts[:, :axes] * terms[0].max()
-            summaries.append((centre, offset, gradient, smooth / len(terms), rest))
-        centre, offset, gradient, structure, roughness = (
+            summaries.append((centre, offset, bends @ values, gradient, smooth / len(terms), rest))
+        centre, offset, laplacian, gradient, structure, roughness = (
             np.concatenate(each, -1) for each in zip(*summaries, strict=True)
         )
         level, bounds = centre.copy(), [_noise_bound(each, patches.weights) for each in centre]
@@ -72,7 +74,7 @@ class Sample:
             chances,
             centre,
             level,
-            3 * offset,
+            laplacian,
             gradient,
             structure,
             roughness,
@@ -117,11 +119,6 @@ class Sample:
         if blank.any():
             blank &= centres == np.quantile(centres[blank], 0.5, method="lower")
         return 0.0 if blank.all() else float(np.quantile(measure[: self.even][~blank], 0.25))
-
-    def on_grid(self, values: np.ndarray) -> np.ndarray:
-        """The sum in each cell."""
-        size = int(np.prod(self.nodes.shape))
-        return np.bincount(self.cells, values, size).astype(np.float32).reshape(self.nodes.shape)
 
     def off_grid(self, grid: np.ndarray) -> np.ndarray:
         return pick(grid.reshape(*grid.shape[:-3], -1), self.cells)

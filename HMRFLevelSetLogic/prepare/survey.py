@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import InputError
-from ..voxels.blocks import Runner, extent, split, whole
+from ..voxels.blocks import Runner, bounds, extent, split, whole
 from ..voxels.grid import Region, marked
 from .edges import Edges, find_edges
 from .impulses import despiked
@@ -92,12 +92,10 @@ def _usable_box(scan: Scan, runner: Runner) -> tuple[Region, int]:
 
 def _usable_in(scan: Scan, region: Region) -> tuple[Region, int] | None:
     usable = scan.read_raw(region)[1]
-    if not (count := int(np.count_nonzero(usable))):
+    if (box := bounds(usable)) is None:
         return None
-    plane = np.asarray(usable.any(axis=0))
-    spans = map(np.flatnonzero, (usable.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
-    box = tuple(slice(p.start + int(s[0]), p.start + int(s[-1]) + 1) for p, s in zip(region, spans, strict=True))
-    return box, count
+    moved = tuple(slice(by.start + at.start, by.start + at.stop) for by, at in zip(region, box, strict=True))
+    return moved, int(np.count_nonzero(usable))
 
 
 def _working_range(centres: np.ndarray, patches: np.ndarray) -> Range:

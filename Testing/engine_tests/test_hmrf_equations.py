@@ -79,7 +79,7 @@ def test_no_single_change_improves_the_map_labels():
 def test_one_em_iteration_is_equations_10_14_and_15():
     energies = []
     settings = em.Em(UpdateRule(0, 0, robust=False), False, 0.5, iterations=1, on_energy=energies.append)
-    fit = settings.fit(Model(MIXTURE, None), sample_of(IMAGE, SPACING))
+    fit = settings.fit(Model(MIXTURE, None), sample_of(IMAGE, SPACING), 0.002)
     labels = fit.labels.reshape(SHAPE)
     shares, values = bayes(labels), IMAGE.ravel()
     means = shares @ values / shares.sum(axis=1)

@@ -127,6 +127,18 @@ def test_a_sphere_has_its_curvature_and_the_same_all_round():
     )
 
 
+def test_a_sheet_one_voxel_thick_has_no_curvature_and_a_speck_has():
+    inside = np.zeros((13, 9, 9), bool)
+    inside[3], inside[9, 4, 4] = True, True
+    lattice = Lattice(np.ones(inside.shape, bool), (1, 1, 1))
+    band = Band(lattice.flatten(np.uint8(1 + inside)), lattice, 2, 2, touching=True)
+    geometry = Geometry(band, keeps_sheets=True)
+    differences = geometry.differences(band.stepped(0.5))
+    *sheet, speck = geometry.curvature(geometry.bends(1 / geometry.slopes(differences)[1], differences))[band.inside]
+    np.testing.assert_allclose(sheet, 0, atol=1e-6)
+    assert speck < -2
+
+
 @pytest.mark.parametrize("power", [None, 2.5], ids=["A 29 and 30", "B 42 and 47"])
 def test_constants_and_field_are_the_papers(power):
     weights = np.array([PHI <= 0, PHI > 0]).reshape(2, -1) * (random_values(3).ravel() ** power if power else 1)

@@ -1,5 +1,7 @@
 """Which classes a scan gets: one for each material, and none for noise, blur or junk."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from material_scans import (
@@ -17,11 +19,17 @@ from material_scans import (
     part,
     porous,
     stage_one,
+    surveyed,
     worst_dice,
 )
 from scipy import ndimage
+from tiny import sample_of
 
+from HMRFLevelSetLogic.hmrf.em import Em
+from HMRFLevelSetLogic.model.materials import Materials
+from HMRFLevelSetLogic.model.mixture import Mixture
 from HMRFLevelSetLogic.model.peaks import Density
+from HMRFLevelSetLogic.model.update import Model, UpdateRule
 from HMRFLevelSetLogic.phantoms import ball, scanned
 
 THREE = part((20, 120, 200))
@@ -32,7 +40,7 @@ def peaks_of(*groups, voxels=1):
     random = np.random.default_rng(0)
     values = np.concatenate([random.normal(*group) for group in groups])
     weights = np.full(len(values), voxels)
-    return Density(values, weights, weights, 0.5, 1).peaks()
+    return Density(values, weights, weights, weights, 0.5, 1).peaks()
 
 
 def test_peaks_a_seventh_of_the_contrast_apart_are_distinct():
@@ -108,11 +116,35 @@ def test_the_tail_of_correlated_noise_is_no_inclusion():
     assert codes(stage_one(1000 + noise(135, (96,) * 3, 0.9), classes=2, bias="none")) == ["merged-classes"]
 
 
-@pytest.mark.parametrize("walls", [np.abs(gyroid(20)) < 0.55, np.abs(ball(CENTRE, 13)(*np.indices(SHAPE))) < 1.7])
-def test_a_material_that_is_all_thin_walls_keeps_its_volume(walls):
-    result = stage_one(ndimage.gaussian_filter(20 + 100.0 * walls, 1) + noise(2))
+@pytest.mark.parametrize(
+    ("walls", "sd", "error"),
+    [
+        (np.abs(gyroid(20)) < 0.55, 2, 0.14),  # little thicker than the blur is wide
+        (np.abs(ball(CENTRE, 13)(*np.indices(SHAPE))) < 1.7, 2, 0.03),
+        (np.abs(ball(CENTRE, 13)(*np.indices(SHAPE))) < 2.3, 8, 0.03),
+    ],
+)
+def test_a_material_that_is_all_thin_walls_keeps_its_volume(walls, sd, error):
+    result = stage_one(ndimage.gaussian_filter(20 + 100.0 * walls, 1) + noise(sd))
     assert len(result.classes) == 2
-    assert result.classes[1].voxels == pytest.approx(walls.sum(), rel=0.1)
+    assert result.classes[1].voxels == pytest.approx(walls.sum(), rel=error)
+
+
+def test_the_lone_peak_of_a_foam_too_fine_for_its_blur_is_the_mix_of_two_materials():
+    found = surveyed(ndimage.gaussian_filter(100.0 * (noise(1, correlation=0.6) > 0), 0.6) + noise(3, seed=1))
+    materials = Materials(found.sample, found.edges, None)
+    assert len(materials.flats.peaks) == 1
+    low, high = materials.levels * found.scan.scale[0] + found.scan.shift[0]
+    assert high - low > 25
+    assert (low + high) / 2 == pytest.approx(50, abs=3)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.7])
+def test_a_material_that_is_far_noisier_than_the_air_sets_the_noise(correlation):
+    plain = part(noise=0)
+    result = stage_one(plain.scan + np.where(plain.truth == 2, 30, 2) * noise(1, correlation=correlation))
+    assert result.noise > 15
+    assert worst_dice(result.labels, plain.truth) > 0.975
 
 
 def test_bone_without_a_peak_gets_a_class():
@@ -208,3 +240,18 @@ def test_the_histograms_curves_are_those_of_the_classes_and_add_up(kind):
         own = scan[result.labels == each.label]
         fewest, most = (np.histogram(own, edges + np.array([side] * len(edges)))[0] for side in (-1e-3, 1e-3))
         assert np.abs(np.cumsum(curve) - np.cumsum(fewest + most) / 2).max() <= 0.05 * len(own)
+
+
+def test_two_noisy_materials_are_parted_though_edges_fill_the_valley_between_their_peaks():
+    truth = np.where(noise(1, correlation=3, seed=5) > 0.4, 0, 1 + (noise(1, correlation=3) > -0.5))
+    scan = ndimage.gaussian_filter(np.choose(truth, (20.0, 150, 200)), 1) + noise(17, seed=9)
+    assert worst_dice(stage_one(scan).labels, 1 + truth) > 0.75
+
+
+def test_a_small_peak_is_not_drawn_into_the_tail_of_a_large_one():
+    scan = 0.6 + noise(0.05, correlation=3)
+    scan[:7, :7, :7] += 0.85 - scan[:7, :7, :7].mean()
+    sample = sample_of(scan)
+    model = Model(replace(Mixture.at([[0.6], [0.85]]), widths=np.float32([0.05, 0.05])), None)
+    fit = Em(UpdateRule(0, 0, True), True, 0, 40).fit(model, sample, 0.002)
+    assert fit.model.mixture.means[1, 0] == pytest.approx(0.85, abs=0.03)

@@ -8,7 +8,7 @@ from material_scans import BLOCK, CENTRE, SHAPE, noise, part, surveyed
 from scipy import ndimage
 from tiny import mixture_of, sample_of
 
-from HMRFLevelSetLogic.model.fineness import thickness
+from HMRFLevelSetLogic.model.fineness import correlation_length
 from HMRFLevelSetLogic.model.flats import flatness
 from HMRFLevelSetLogic.model.materials import FOUND, Materials
 from HMRFLevelSetLogic.model.update import Evidence, Model, UpdateRule, update
@@ -35,7 +35,7 @@ def updated(values, means, widths=np.inf):
 
 def test_a_noisy_plateau_is_flat_and_an_edge_is_not():
     found = surveyed(100 * (X > 19) + noise(20))
-    flat, x = flatness(found.sample, found.edges.contrast, 0.01), found.sample.voxels[2]
+    flat, x = flatness(found.sample, found.edges.contrast), found.sample.voxels[2]
     assert flat[np.abs(x - 19.5) > 2].mean() > 0.4
     assert flat[np.abs(x - 19.5) < 1].mean() < 0.01
 
@@ -85,7 +85,7 @@ def test_texture_holds_no_strong_edges():
 def test_the_thickness_of_even_layers_is_half_their_period(period):
     found = surveyed(ndimage.gaussian_filter(100.0 * ((X + 2) % period < period / 2), 0.8), fixed_range=(0, 100))
     model = Model(mixture_of([0, 1], [0.05, 0.05]), None)
-    assert thickness(model, found.sample) == pytest.approx(period / 2, rel=0.25)
+    assert correlation_length(model, found.sample) == pytest.approx(period / 2, rel=0.25)
 
 
 def test_edges_name_a_missing_level_and_their_share():
