@@ -19,6 +19,19 @@ _REACH, _REACH_IN_THICKNESS, _SHORT_REACH = 0.54, 0.1, 0.5
 # In structure that is fewer voxels thick, more and more of what looks like noise is grains, necks and pores. A tissue
 # that varies in itself only seems so fine.
 _THICK = 8
+_TOLERANCE = 0.0024  # voxels in a step, at a reach of one voxel. Smoothing that reaches further creeps more slowly
+_SHARPEST = 0.25  # squared voxels of blur. Under a wider one, up to a voxel, a boundary creeps more slowly too
+_STEPS, _STEPS_FROM_AFAR = 100, 400
+_LOUD, _POTTS_RISE = 0.4, 3  # noise above this share of the contrast outlasts denoising, and takes more smoothing
+_BLOBS, _LEAST_KEPT = 0.8, 0.3  # this much louder still, it makes whole blobs, which only a plain length term removes
+_SHRINKING = 0.004  # the share of the curvature that is never kept, at a reach of one voxel, so that specks close
+_DISTANCE, _MOST_DISTANCE = 0.012, 0.1  # the distance weight rises from the first with the squared reach
+# The length weight at the usual noise is a line in the reach. Above that noise its power of the noise falls with the
+# reach, since a folded surface has less to gain from smoothing than a plain one.
+_USUAL_NOISE, _LEAST_NOISE = 0.2, 0.02
+_LENGTH, _LENGTH_PER_REACH, _LEAST_POWER, _POWER_PER_REACH = 0.47, 0.42, 0.3, 3
+# The papers' data terms: a plain length term. A picture has fewer neighbours than a volume, and so takes more.
+_PLAIN_LEAST, _PLAIN_POWER, _PLAIN_IN_3D, _PLAIN_IN_2D, _PLAIN_DISTANCE = 0.02, 1.5, 0.7, 2, 0.05
 
 
 class Method(NamedTuple):
@@ -64,34 +77,33 @@ def make_recipe(
     """`noise` and the tissues' own `spread` are relative to the weakest contrast; `blur` has each axis's variance."""
     reach = _REACH if settings.curvature_reach is None else settings.curvature_reach
     reach = min(reach, max(_REACH_IN_THICKNESS * thickness, _SHORT_REACH))
-    tolerance = 0.0024 / reach**2  # smoothing that reaches further creeps more slowly
+    tolerance = _TOLERANCE / reach**2
     defaults: dict[str, Any] = {
-        "potts_weight": POTTS + 3 * min(max(noise - 0.4, 0), 1),
+        "potts_weight": POTTS + _POTTS_RISE * min(max(noise - _LOUD, 0), 1),
         "curvature_reach": reach,
         "delta": "arctan",
         "delta_width": 1.0,
         "band_width": 0 if method.start == "box" else 2,
         "time_step": 0.0,
-        "iterations": 0 if not method.evolves else 400 if method.start in ("box", "labels") else 100,
+        "iterations": 0 if not method.evolves else _STEPS_FROM_AFAR if method.start in ("box", "labels") else _STEPS,
     }
     if method.data_term == "blurred" and method.start in ("hmrf", "labels"):
-        # Noise that rivals the contrast makes whole blobs, which only a plain length term removes, and slowly.
-        clarity = min(max(1.5 - 1.25 * noise, 0.3), 1)
+        clarity = min(max(1 - (noise - _LOUD) / _BLOBS, _LEAST_KEPT), 1)
         coarseness = min(thickness / _THICK + spread, 1)
-        creep = min(max(sum(blur) / len(blur), 0.25), 1) ** 0.5  # a boundary creeps more slowly under a wide blur
+        creep = min(max(sum(blur) / len(blur), _SHARPEST), 1) ** 0.5
         defaults |= {
             "length_weight": max(_smoothing_for(noise, reach), least_length_weight(blur)) * coarseness,
-            "keep_curvature": (1 - 0.004 / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
+            "keep_curvature": (1 - _SHRINKING / reach**2) * clarity * (1 - min(_TEXTURE * spread**2, _MOST_TEXTURE)),
             "tolerance": clarity * tolerance / creep,
-            "distance_weight": min(0.012 + 0.1 * reach**2, 0.1),
+            "distance_weight": min(_DISTANCE + _MOST_DISTANCE * reach**2, _MOST_DISTANCE),
             "potential": "single-well",
         }
     else:
         defaults |= {
-            "length_weight": 0.02 + noise**1.5 * (0.7 if len(blur) == 3 else 2),  # 2D has fewer neighbours
+            "length_weight": _PLAIN_LEAST + noise**_PLAIN_POWER * (_PLAIN_IN_3D if len(blur) == 3 else _PLAIN_IN_2D),
             "keep_curvature": 0,
             "tolerance": tolerance,
-            "distance_weight": 0.05,
+            "distance_weight": _PLAIN_DISTANCE,
             "potential": "double-well",
         }
     # Rounded, so that the settings which a run records repeat it.
@@ -111,6 +123,6 @@ def filled_in(settings: Settings, recipe: Recipe, **more: Any) -> Settings:
 
 
 def _smoothing_for(noise: float, reach: float) -> float:
-    """More noise takes more smoothing, but a folded surface has less to gain from it than a plain one."""
-    relative = max(noise, 0.02) / 0.2
-    return (0.47 + 0.42 * reach) * relative ** (NOISE_POWER if relative < 1 else min(0.3 + 3 * reach**3, NOISE_POWER))
+    relative = max(noise, _LEAST_NOISE) / _USUAL_NOISE
+    power = NOISE_POWER if relative < 1 else min(_LEAST_POWER + _POWER_PER_REACH * reach**3, NOISE_POWER)
+    return (_LENGTH + _LENGTH_PER_REACH * reach) * relative**power

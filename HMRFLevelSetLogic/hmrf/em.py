@@ -20,8 +20,8 @@ from .potts import MapLabeller, Potts, posteriors
 _FLATTEST = 0.12  # the share of each class that is taken to be pure
 _PURE_ENOUGH = 30  # structure under this fraction of the gap to the next class is as good as none
 _POINTS_FOR_A_QUANTILE = 5000
-_SURENESS = 3  # a pure point counts by this power of its prior: where the maps hesitate, the tissue is often a mixture
-_PATIENCE = 10  # iterations after which the tolerance grows, since a few labels can flip back and forth for ever
+_PRIOR_POWER = 3  # a pure point counts by this power of its prior: where the maps are unsure, tissue is often mixed
+_STRICT_ITERATIONS = 10  # then the tolerance grows, since a few labels can flip back and forth for ever
 
 
 class Fit(NamedTuple):
@@ -65,7 +65,7 @@ class Em:
             if self.mixed_voxels:  # a pure voxel is of its own label alone; otherwise a vast class leaks into a small
                 weights = counted = (chosen & mixture.solid[:, None]) * purity(sample, labels, mixture.steps)
                 if priors is not None:
-                    weights = counted = weights * np.exp(-_SURENESS * priors[mixture.maps])
+                    weights = counted = weights * np.exp(-_PRIOR_POWER * priors[mixture.maps])
             # Equation 10 for each point that counts. A clique belongs to two points.
             energy = float(((costs + cliques / 2) * counted).sum() / (counted.sum() + 1e-30))
             self.on_energy(energy + (len(values) * math.log(shared_sd) if shared_sd else 0))
@@ -73,7 +73,8 @@ class Em:
             evidence = Evidence(weights, values[:, None])
             before = replace(model, mixture=replace(mixture, sizes=sizes))
             model = update(before, sample, evidence, self.rule)
-            if converged := change(before, model, sample, evidence) < tolerance * max(1, (iteration / _PATIENCE) ** 2):
+            slack = max(1, (iteration / _STRICT_ITERATIONS) ** 2)
+            if converged := change(before, model, sample, evidence) < tolerance * slack:
                 break
         return Fit(model, evidence, labels, converged)
 

@@ -9,6 +9,11 @@ import numpy as np
 from ..model.problem import BlockData
 from ..voxels.lattice import pick
 
+_LEAST_BLUR = 0.1  # squared voxels: a voxel's own width mixes two materials
+# An edge reaches this many of its deviations, and further for each class, since the outer ones lie nearer its foot.
+_REACH, _REACH_PER_CLASS, _MOST_CLASSES = 1.3, 0.1, 6
+_FLAT = 0.55  # of an edge's slope: a voxel with less is not on it
+
 
 def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[np.ndarray, np.ndarray]:
     """The voxels of false rims, and the label of the side that fills more of each.
@@ -17,8 +22,9 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     nearby: a voxel of its own label that is too flat to be part of one edge from the darker to the brighter.
     """
     lattice, mixture = data.lattice, data.problem.model.mixture
-    variances = [max(variance, 0.1) for variance in data.problem.blur]
-    radii = [math.ceil(math.sqrt(variance) * (1.3 + 0.1 * min(len(mixture), 6))) for variance in variances]
+    variances = [max(variance, _LEAST_BLUR) for variance in data.problem.blur]
+    reach = _REACH + _REACH_PER_CLASS * min(len(mixture), _MOST_CLASSES)
+    radii = [math.ceil(math.sqrt(variance) * reach) for variance in variances]
     darkest, brightest = lattice.box_range(labels, radii)
     voxels = np.flatnonzero((darkest < labels) & (labels < brightest))
     own, dark, bright = (pick(each, voxels) for each in (labels, darkest, brightest))
@@ -31,7 +37,7 @@ def find_rims(labels: np.ndarray, values: np.ndarray, data: BlockData) -> tuple[
     around = lattice.around(values, voxels)
     widths = np.float32(np.pi / 2) * (np.array(variances, np.float32) + np.float32(0.5))
     slope = np.einsum("a,can->n", widths, np.square(around[:, ::2] - around[:, 1::2]))
-    too_flat = slope < height * np.square(2.2 * np.clip(position * (1 - position), 0, None))
+    too_flat = slope < height * np.square(_FLAT * 4 * np.clip(position * (1 - position), 0, None))
     # With several channels, a class may lie beside the line from dark to bright, and is then no mix of them.
     aside = np.square(here - low - position * step).sum(axis=0) > np.square(here - level).sum(axis=0) + 1e-3 * height
     at_level = np.square(here - level).sum(axis=0) < np.square(mixture.gaps[own - 1] / 3)

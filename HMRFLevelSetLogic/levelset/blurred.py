@@ -16,6 +16,13 @@ _SHARPNESS = 2.7  # the occupancy then blurs about as much as a voxel's own widt
 _PURE = 1.0  # voxels this far from every boundary count for the constants and the field
 _START_SLOPE = 2.5  # voxels over which a typical edge would climb its whole contrast
 _START_MIX = 0.6  # how far an outer node starts from its intensity's depth towards its distance
+_LEAST_DEPTH = 0.02  # so that every node starts with its label's sign
+_LAYER = 0.9  # voxels between a node and its nearest neighbour towards a boundary, which is seldom square to an axis
+_VOXEL = 0.15  # the variance that a voxel's own width adds to the blur, taken twice
+_BESIDE_STRONGER = 0.1  # of a stronger edge's squared step, by which the force on a faint boundary is damped
+_NOISE_MARGIN = 1.4  # the noise's variance is an estimate
+_RESOLVED = 0.3  # of the model's own error: a smaller movement means nothing
+_OWN_INTENSITY = 0.7  # of a voxel's misfit, in its fraction
 
 
 def occupancy(phi: np.ndarray) -> np.ndarray:
@@ -30,9 +37,9 @@ def start_within_voxels(data: BlockData, band: Band, denoised: np.ndarray) -> np
     step = pick(levels, band.owner) - low
     position = ((pick(denoised, band.voxels) - low) * step).sum(axis=0) / (np.square(step).sum(axis=0) + F(1e-12))
     sign = band.stepped(1)
-    depth = np.clip((position - F(0.5)) * sign * F(_START_SLOPE), 0.02, 1)
+    depth = np.clip((position - F(0.5)) * sign * F(_START_SLOPE), _LEAST_DEPTH, 1)
     # Further out the scan is flat, and the distance has to come from the neighbours.
-    further = np.clip(band.around(depth + band.clear * F(2)).min(axis=0) + F(0.9), 0, 2)
+    further = np.clip(band.around(depth + band.clear * F(2)).min(axis=0) + F(_LAYER), 0, 2)
     return sign * (depth + band.clear * F(_START_MIX) * (further - depth))
 
 
@@ -44,12 +51,12 @@ class BlurredFit(DataTerm):
     def __init__(self, data: BlockData, band: Band) -> None:
         super().__init__(data, band)
         problem = data.problem
-        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(problem.blur) + 0.15))
+        self.stiffness = 1 / math.sqrt(2 * math.pi * (2 * min(problem.blur) + _VOXEL))
         # The gradient is G ∗ (I − G ∗ model) = G ∗ I − G ∗ G ∗ model: one blur a step, not two.
         self._twice = [2 * variance for variance in problem.blur]
         self._target = pick(data.lattice.blur(data.within_classes(), problem.blur), band.voxels)
         self._base = pick(self.levels, band.front(band.stepped(1)).base())
-        self._direction = self.step / (self.contrast**2 + F(0.1) * self._stronger_nearby())
+        self._direction = self.step / (self.contrast**2 + F(_BESIDE_STRONGER) * self._stronger_nearby())
         # The share of white noise's variance that the blur lets through.
         passed = math.prod((1 + 4 * math.pi * variance) ** -0.5 for variance in problem.blur)
         local = pick(data.noise_ratio, band.voxels)
@@ -89,12 +96,12 @@ class BlurredFit(DataTerm):
 
     def precision(self) -> float:
         """What noise does not explain of the misfit is the model's own error. Further steps would only fit that."""
-        unexplained = float(np.square(self._misfit).mean()) - 1.4 * self._noise_misfit  # the noise is an estimate
-        return 0.3 * math.sqrt(max(unexplained, 0))
+        unexplained = float(np.square(self._misfit).mean()) - _NOISE_MARGIN * self._noise_misfit
+        return _RESOLVED * math.sqrt(max(unexplained, 0))
 
     def fractions(self, phi: np.ndarray) -> np.ndarray:
         """The occupancy is the smoothest answer and the voxel's own intensity the noisiest. Between them is best."""
-        return occupancy(phi) + F(0.7) * self._misfit
+        return occupancy(phi) + F(_OWN_INTENSITY) * self._misfit
 
     def assess(self, front: Front) -> Assessment:
         """Voxels clear of every boundary count, without what the blur brings them from other classes."""

@@ -13,6 +13,11 @@ from .geometry import F, Geometry
 NOISE_POWER = 1.15  # the length weight grows with this power of noise over contrast
 _HELD = 0.1  # how near the band's outermost layer may come to zero
 _RIPPLE = 12.5  # how fast the length term's force rises on the finest ripple, which bounds a stable step
+_STEP = 0.95  # of the largest stable one
+_MOMENTUM, _MOST_MOMENTUM = 0.8, 0.75  # for each voxel of the smoothing's reach, whose slower modes it speeds up
+_STALE, _MOST_STALE_STEPS = 0.6, 3  # the share of the data force that may give way before it is computed again
+_PRESSING = 0.02  # of the nodes, at the band's edge: with more, the boundary has been stopped there
+_DEBLURRING, _WIDEST_BLUR = 0.35, 1.5  # the length weight for each squared voxel of blur, up to this many
 
 
 def delta(phi: np.ndarray, kind: str, width: float) -> np.ndarray:
@@ -54,9 +59,8 @@ class Evolution:
         self._distance = F(recipe.distance_weight)
         if not recipe.time_step:
             self._length = _length_weights(data, energy)
-            self._rate = F(0.95) / (F(energy.stiffness) + F(_RIPPLE) * self._length)
-            # Smoothing that reaches further has slower modes, which momentum speeds up.
-            self._momentum, limit = F(min(0.8 * self._reach, 0.75)), 3.0
+            self._rate = F(_STEP) / (F(energy.stiffness) + F(_RIPPLE) * self._length)
+            self._momentum, limit = F(min(_MOMENTUM * self._reach, _MOST_MOMENTUM)), 3.0
         else:
             # Equation 28 as printed: on intensities of 0 to 255, and with e₁ − e₂, which is twice our force.
             unit = 2 * energy.contrast**2
@@ -66,7 +70,8 @@ class Evolution:
         # A force that pins the boundary is costly, and changes slowly beside the smoothing, which bounds the step.
         self._steps, self._refresh = 0, 1
         if energy.pins_boundary and not recipe.time_step:
-            self._refresh = int(np.clip(0.6 / (energy.stiffness * self._rate.max(initial=1e-3)), 1, 3))
+            giving_way = energy.stiffness * self._rate.max(initial=1e-3)
+            self._refresh = int(np.clip(_STALE / giving_way, 1, _MOST_STALE_STEPS))
         self._lowest = np.where(band.outermost & band.inside, F(_HELD), F(-limit))
         self._highest = np.where(band.outermost & ~band.inside, F(-_HELD), F(limit))
 
@@ -117,7 +122,8 @@ class Evolution:
     def held_back(self) -> bool:
         """Whether the boundary presses against the band's edge, where it has stopped without settling."""
         band = self._energy.band
-        return bool(np.count_nonzero(band.outermost & (np.abs(self._front.phi) <= F(_HELD))) > 0.02 * len(band))
+        at_the_edge = band.outermost & (np.abs(self._front.phi) <= F(_HELD))
+        return bool(np.count_nonzero(at_the_edge) > _PRESSING * len(band))
 
     def regularisation(self) -> np.ndarray:
         """ν δ(φ) |∇φ| + μ p(|∇φ|) at each node (equation 27), in the engine's squared intensities."""
@@ -141,4 +147,4 @@ def _length_weights(data: BlockData, energy: DataTerm) -> np.ndarray:
 
 def least_length_weight(blur: tuple[float, ...]) -> float:
     """No real edge is exactly the model's. Undoing a blur turns the difference into speckle, however low the noise."""
-    return 0.35 * min(sum(blur) / len(blur), 1.5)
+    return _DEBLURRING * min(sum(blur) / len(blur), _WIDEST_BLUR)

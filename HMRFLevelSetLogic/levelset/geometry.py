@@ -11,6 +11,7 @@ from ..voxels.lattice import pick
 from .band import Band
 
 SOFTEN = 0.2  # added to |∇φ|², so that the flow is defined where φ is flat
+_PASS = 0.3  # the variance of one step of diffusion, which is stable below a third
 F = np.float32
 
 
@@ -63,7 +64,7 @@ class Geometry:
 
         A node at the band's edge bends along fewer axes, and so gives and gets only its share.
         """
-        passes = math.ceil(reach**2 / 0.3)
+        passes = math.ceil(reach**2 / _PASS)
         shares = np.repeat(self._metric, 2) * F(reach**2 / passes / 2)
 
         def spread(values: np.ndarray) -> np.ndarray:

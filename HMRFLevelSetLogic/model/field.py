@@ -12,6 +12,7 @@ from ..prepare.sample import Sample
 from ..voxels.lattice import pick, separable
 
 _DARK = 0.2  # of the contrast
+_NARROWEST_KERNEL = 1.5  # gaps between nodes
 _WIDEST = 20  # the most gain, and the inverse of the least, where no data hold the field
 
 
@@ -95,7 +96,7 @@ class Field:
 @lru_cache(maxsize=4)
 def kernel_matrices(nodes: Nodes, width: float) -> list[np.ndarray]:
     """The kernel K of equation 19 along each axis, no narrower than the nodes can resolve."""
-    width = max(width, 1.5 * min(nodes.gaps))
+    width = max(width, _NARROWEST_KERNEL * min(nodes.gaps))
     matrices = []
     for count, gap in zip(nodes.shape, nodes.gaps, strict=True):
         apart = np.subtract.outer(np.arange(count), np.arange(count)) * (gap / width if count > 1 else 0)

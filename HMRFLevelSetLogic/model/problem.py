@@ -18,6 +18,8 @@ from .recipe import Recipe
 from .update import Model
 
 _MODEL_ERROR = 0.08  # of the contrast
+_VISIBLE = 2.5  # deviations of the noise: a weaker step between two classes is left to their priors
+_NOISE_REACH, _OVERSHOOT = 3, 0.1  # deviations, and share of the contrast, by which a class's voxels pass its level
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Problem:
 
 def weakest_contrast(mixture: Mixture, noise: float, has_priors: bool) -> float:
     """The weakest step that the scan itself has to show. With priors, two classes may have none between them."""
-    return max(mixture.contrast, 2.5 * noise if has_priors else 0)
+    return max(mixture.contrast, _VISIBLE * noise if has_priors else 0)
 
 
 class BlockData:
@@ -95,7 +97,7 @@ class BlockData:
     def within_classes(self) -> np.ndarray:
         """The values without what is far beyond every class, such as metal, whose blur would push boundaries away."""
         means = self.problem.model.mixture.means
-        margin = 3 * self.problem.noise + 0.1 * self.problem.contrast
+        margin = _NOISE_REACH * self.problem.noise + _OVERSHOOT * self.problem.contrast
         return np.clip(self.values, means.min(axis=0)[:, None] - margin, means.max(axis=0)[:, None] + margin)
 
     def with_seeds(self, labels: np.ndarray) -> np.ndarray:

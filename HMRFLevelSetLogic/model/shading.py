@@ -84,7 +84,7 @@ class Basis:
         )
 
     def on_nodes(self, coefficients: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-        """A polynomial runs wild where nothing holds it, so it is kept near the range that it has in these tiles."""
+        """A polynomial diverges where no data hold it, so it is kept near the range that it has in these tiles."""
         cube = np.zeros((self._axes[0].shape[1],) * 3)
         cube[self._terms] = self._mixing @ coefficients
         held = self.at_tiles[tiles] @ coefficients if len(tiles) else np.zeros(1)

@@ -103,7 +103,7 @@ def _trend(field: Field, channel: int, sample: Sample, contrast: float, basis: B
         return _width(logs - design @ terms, shares, judging, sample.chances[points]) + terms @ prior @ terms / 2
 
     terms = np.zeros(len(prior))
-    for step, degree in enumerate(_DEGREES, 1):  # a higher one must earn its place
+    for step, degree in enumerate(_DEGREES, 1):  # each higher one must be sharper by a wider margin
         free = basis.degrees <= degree
         prior /= 1 + terms @ terms  # a strong fall-off has strong higher terms too
         sloped = np.zeros(len(prior))

@@ -10,7 +10,10 @@ import numpy as np
 from ..voxels.lattice import Lattice
 
 _LIKENESS = 1.0  # neighbours that differ by more than this many noise deviations get no weight
-_GUIDE = 1.7  # variance of the guide's blur, in squared voxels, when the noise equals the contrast
+# The variance of the guide's blur in squared voxels, when the noise equals the contrast, and its power of their ratio.
+_GUIDE, _GUIDE_POWER = 1.7, 0.7
+_ONE_PASS, _MOST_PASSES = 0.45, 4  # one pass is enough for noise of this share of the contrast
+_FARTHEST = 0.05  # the least weight of a neighbour that is worth its time
 _NEGLIGIBLE = 0.025  # of the contrast: such noise moves a boundary by hundredths of a voxel
 _CHUNK = 40_000  # voxels whose working arrays fit the nearest large cache
 
@@ -25,9 +28,9 @@ def denoise(values: np.ndarray, lattice: Lattice, noise: float, ratios: np.ndarr
         return values
     # Thick slices and pictures offer fewer neighbours, and so need more smoothing along the axes that remain.
     reach = sum(1 / spacing**2 for spacing in lattice.spacing)
-    guide = lattice.blur(values.copy(), lattice.isotropic(_GUIDE * ratio**0.7 * 3 / reach))
+    guide = lattice.blur(values.copy(), lattice.isotropic(_GUIDE * ratio**_GUIDE_POWER * 3 / reach))
     widths = ratios * np.float32(_LIKENESS * noise * math.sqrt(len(values)))
-    for _ in range(min(math.ceil((ratio / 0.45) ** (4 / reach)), 4)):
+    for _ in range(min(math.ceil((ratio / _ONE_PASS) ** (4 / reach)), _MOST_PASSES)):
         values = guide = _average_alike(values, guide, lattice, widths**-2)
     return values
 
@@ -38,7 +41,7 @@ def _average_alike(values: np.ndarray, guide: np.ndarray, lattice: Lattice, shar
     pairs = []
     for offset in itertools.product((-1, 0, 1), repeat=len(lattice.axes)):
         nearness = math.prod(spacing**-2 for spacing, moved in zip(lattice.spacing, offset, strict=True) if moved)
-        if (step := int(np.dot(offset, lattice.steps))) > 0 and nearness > 0.05:
+        if (step := int(np.dot(offset, lattice.steps))) > 0 and nearness > _FARTHEST:
             pairs.append((step, nearness))
     total, weights = values.copy(), np.ones(values.shape[1], np.float32)
     for first in range(0, len(weights), _CHUNK):

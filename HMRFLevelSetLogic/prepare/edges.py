@@ -19,6 +19,7 @@ _RAYS = 8000
 _REACH = 8  # voxels each way, which spans an edge with a blur of three
 _FOOT = 0.2  # an edge ends where its slope has fallen to this share of the steepest
 _STEEP = 3.5  # times the usual slope; Gaussian noise exceeds it at one voxel in 500
+_MIDDLE = 1 / 6  # of an edge's height, either side of half-way, where its slope is within a tenth of the steepest
 _TALL = 0.75  # the quantile of the heights that is the contrast: above most texture, and below a little metal
 
 
@@ -62,7 +63,7 @@ def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges
     kept = heights >= slopes[points]
     steepness, weights = slopes[points[kept]] / heights[kept], weights[kept]
     # Half-way up a Gaussian edge, the slope is the height over √(2π) σ.
-    middle = np.abs(sample.level[0, points] - ends.mean(axis=0))[kept] < heights[kept] / 6
+    middle = np.abs(sample.level[0, points] - ends.mean(axis=0))[kept] < _MIDDLE * heights[kept]
     width = 1 / (np.sqrt(2 * np.pi) * median(steepness[middle], (weights * steepness)[middle])) if middle.any() else 0.0
     return Edges(ends[:, kept], weights * steepness, sample.cells[points[kept]], width)
 

@@ -19,7 +19,7 @@ _TEXTURED = 2  # times the least factor between slopes and roughness: a material
 _LOUDEST = 3  # times the deviation elsewhere. More is a class that shows its edges
 _UNEVEN = 1.5  # the variance in a class's flat places, over that in its quietest
 _FEWEST = 200  # points that a class needs to be asked
-_MAP_CELLS = 1000
+_MAP_CELLS, _MAP_BLUR = 1000, 0.7  # the blur, in cells, fills those that hold no flat point
 _MAP_POINTS = 10  # a cell with this many points is believed half-way
 
 
@@ -98,7 +98,7 @@ def _mapped(sample: Sample, points: np.ndarray, quiet: np.ndarray, box: Region) 
     sums = (
         np.bincount(cells, each, np.prod(nodes.shape)).reshape(nodes.shape) for each in (quiet, np.ones(len(quiet)))
     )
-    total, count = (ndimage.gaussian_filter(each.astype(float), 0.7) for each in sums)
+    total, count = (ndimage.gaussian_filter(each.astype(float), _MAP_BLUR) for each in sums)
     ratios = np.sqrt((count + _MAP_POINTS) / (total / usual + _MAP_POINTS))
     return NoiseMap(nodes, np.clip(ratios, 1 / _LOUDEST, _LOUDEST).astype(np.float32))
 

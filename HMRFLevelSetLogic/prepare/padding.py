@@ -12,6 +12,9 @@ from ..voxels.lattice import spread
 from .patches import Patches
 
 _BELOW_ANY_AIR = -1030  # Hounsfield units
+_NOISY_AIR, _DARKEST = -1100, 0.02  # all but this share of a CT lies above this, even where its air is noisy
+_MARGIN = 0.05  # of the rest's range, which its noise may pass
+_STRAY = 0.01  # of the constant's solid patches may lie inside the field of view
 _LEAST_SHARE = 0.001  # of the scan; a value that is rarer moves no class
 _ABRUPT = 0.8  # of the step, taken at once. A scanner's blur leaves at most about half
 _FILLED = 0.6  # of its box, by a field of view: a cylinder fills 0.79, and a ball or a brain 0.52
@@ -77,7 +80,9 @@ def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadde
         own = centres == value
         clear = ~(voxels == value).any(axis=0) & (centres > min(value, _BELOW_ANY_AIR))
         in_air = (
-            clear.any() and np.quantile(centres[clear].astype(float), 0.02) > -1100 and value < centres[clear].min()
+            clear.any()
+            and np.quantile(centres[clear].astype(float), _DARKEST) > _NOISY_AIR
+            and value < centres[clear].min()
         )
         below_air = value < _BELOW_ANY_AIR and (in_air or not clear.any())
         solid = own & (repeated > len(voxels) // 3)
@@ -87,7 +92,7 @@ def find_padding(patches: Patches, scan: Voxels, mask: Voxels | None) -> Unpadde
         return None
     inner = clear & patches.complete[: patches.even]  # at the volume's faces, a blend may show without its padding
     low, high = np.quantile(centres[inner if inner.any() else clear].astype(float), (_LEAST_SHARE, 1 - _LEAST_SHARE))
-    margin = (high - low) / 20
+    margin = (high - low) * _MARGIN
     return Unpadded(scan, mask, tuple(found), low - margin, high + margin)
 
 
@@ -113,4 +118,4 @@ def _frames(rest: np.ndarray, constant: np.ndarray) -> bool:
         return False
     some = constant[:, scattered(constant.shape[1], _SOME)]
     within = (hull.equations[:, :-1] @ some + hull.equations[:, -1:]).max(axis=0) < -_RIM
-    return bool(hull.volume > _FILLED * np.prod(np.ptp(rest, axis=1), dtype=float) and within.mean() < 0.01)
+    return bool(hull.volume > _FILLED * np.prod(np.ptp(rest, axis=1), dtype=float) and within.mean() < _STRAY)

@@ -16,7 +16,7 @@ from .scan import Scan
 from .statistics import SD_PER_MAD, quantile
 
 _CHUNK = 16384  # patches whose working arrays fit the cache
-_CREST = 3  # deviations by which a voxel must leave its patch's mean before that is shape, and not noise
+_SHAPE = 3  # deviations by which a voxel must leave its patch's mean before that is shape, and not noise
 THICK = 1.9  # slices this much thicker than the finest spacing show different things
 _CHOICE_STREAM = 4
 _TAIL, _TAIL_DEVIATIONS = np.array([0.001, 0.01]), 0.55  # Gaussian noise has 0.76 between these quantiles; less is safe
@@ -63,7 +63,7 @@ class Sample:
         level, bounds = centre.copy(), [_noise_bound(each, patches.weights) for each in centre]
         for own, shift, bound in zip(level, offset, bounds, strict=True):
             if (varied := np.abs(shift[: patches.even][shift[: patches.even] != 0])).size:
-                limit = np.float32(_CREST * min(SD_PER_MAD * np.median(varied), bound))
+                limit = np.float32(_SHAPE * min(SD_PER_MAD * np.median(varied), bound))
                 own += np.clip(shift, -limit, limit)
         chances = patches.landmark.chances(patches.landmark.relative(patches.voxels), _CHOICE_STREAM)
         given = patches.even, patches.voxels, patches.weights, patches.complete, patches.priors

@@ -22,6 +22,7 @@ from .scan import Scan
 
 Range = tuple[float, float]
 _OUTLYING = 0.02  # the share at each end of the intensities that may lie anywhere
+_STRAY = 2000  # of the rest, one value in this many at each end is left out too
 _SPARSEST = 4  # times as many cells as points, in a mask that fills little of its box
 _FEWEST_POINTS, _MOST_CELLS = 1000, 2_000_000  # so many cells take about 200 MB while they are sampled
 _SCALING = (0.5, 10)  # of a further channel, to give it the first one's noise
@@ -105,4 +106,4 @@ def _working_range(centres: np.ndarray, patches: np.ndarray) -> Range:
     if high == low:
         return float(patches.min()), float(patches.max())
     values = values[slice(*np.searchsorted(values, (2 * low - high, 2 * high - low)))]
-    return float(values[len(values) // 2000]), float(values[-1 - len(values) // 2000])
+    return float(values[len(values) // _STRAY]), float(values[-1 - len(values) // _STRAY])
