@@ -15,6 +15,7 @@ FLAT = 0.08  # the slope, over the contrast, at which a point stops counting. It
 _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
 # Blur σ lowers a wall that is 2σ thick by about this times σ² times its Laplacian, and so by this share of its crest.
 _LOWERED, _LOST = 0.5, 0.33
+_UNRESOLVED = 0.25  # of its height: a crest that blur has lowered by more shows no level of its own
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
 _POINTS_FOR_A_MEDIAN = 12_000
 _NEARLY_ALL, _BEYOND = 0.97, 1.5  # of a material's voxels, and how many times as far out as those its level may lie
@@ -38,6 +39,11 @@ def _biweight(squares: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
 def nearest(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The index of the nearest of these rising levels."""
     return np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
+
+
+def _beside(levels: np.ndarray, k: np.ndarray | int, above: np.ndarray) -> np.ndarray:
+    """The level next above or below the k-th, which is infinite where there is none."""
+    return np.pad(levels, 1, constant_values=np.inf)[k + 2 * above]
 
 
 class Split(NamedTuple):
@@ -89,9 +95,9 @@ class Flats:
 
     def restored(self, levels: np.ndarray) -> np.ndarray:
         """The same for walls of any thickness. A crest's loss goes with the square of its bend, over its height."""
-        crests, around = self._medians(self._crests, levels), np.pad(levels, 1, constant_values=(-np.inf, np.inf))
+        crests = self._medians(self._crests, levels)
         shifts = self.unblurred(levels) - crests
-        heights = np.abs(crests - np.where(shifts > 0, around[:-2], around[2:]))
+        heights = np.abs(crests - _beside(levels, np.arange(len(levels)), shifts < 0))
         return crests + shifts * np.minimum(np.abs(shifts) / (_LOST * heights + 1e-12), 1)
 
     def _medians(self, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -112,7 +118,10 @@ class Flats:
         """Which levels are mostly thin walls of the next brighter one and narrow gaps of the next darker."""
         leaves = np.zeros(len(levels), bool)
         for k, own in self._members(levels).items():
-            leaves[k] = np.average(nearest(levels, self._sharpened[own]) != k, weights=self.weights[own]) > 0.5
+            crests, sharpened = self._crests[own], self._sharpened[own]
+            towards, beneath = (_beside(levels, k, up) for up in (sharpened > crests, sharpened <= crests))
+            unresolved = np.isfinite(towards) & (np.abs(sharpened - crests) > _UNRESOLVED * np.abs(crests - beneath))
+            leaves[k] = np.average(unresolved | (nearest(levels, sharpened) != k), weights=self.weights[own]) > 0.5
         return leaves
 
     def sizes(self, levels: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:

@@ -18,13 +18,13 @@ from .steps import Steps
 
 # What a material without a peak must explain of the strong edges, and how many spreads it must lie from the next. Noise
 # reaches about five in a whole scan. Less is asked for a class that the user wants.
-FOUND, _WANTED = (0.05, 6.5), (0.0005, 4)
+FOUND, _WANTED = (0.035, 6.5), (0.0005, 4)
 _BEYOND_DOUBT = 0.2  # of the strong edges. So much inside one class is a material, however thin it is
 _BIMODAL = 0.7  # of their variance lies between two Gaussians that are three deviations apart
 # The share of a class that must be flat. With less, its flattest voxels are on other classes' edges, and bias its mean.
 _LEAST_FLAT = 0.08
 # Noise leaves half of a material flat. A lone peak with half as much is the mix of two, whose edges pass through it.
-_UNRESOLVED = 0.25
+_ALL_EDGE = 0.25
 _MOST_SHIFT = 0.45  # of the step to its neighbour: two levels that blur has pushed apart never meet
 _THIN = 0.15  # of the step to its neighbour: a material whose level blur moves further has no interior
 
@@ -42,7 +42,7 @@ class Materials:
     def levels(self) -> np.ndarray:
         """Of every material that the first channel shows, rising."""
         levels = self._without_rings(self.flats.peaks)
-        if len(levels) == 1 and self.flats.flat_shares(levels)[0] < _UNRESOLVED and len(self._edges.areas):
+        if len(levels) == 1 and self.flats.flat_shares(levels)[0] < _ALL_EDGE and len(self._edges.areas):
             return np.array([median(ends, self._edges.areas) for ends in self._edges.ends])
         while len(levels) < MAX_CLASSES:
             found = [

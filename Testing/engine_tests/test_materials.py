@@ -255,3 +255,9 @@ def test_a_small_peak_is_not_drawn_into_the_tail_of_a_large_one():
     model = Model(replace(Mixture.at([[0.6], [0.85]]), widths=np.float32([0.05, 0.05])), None)
     fit = Em(UpdateRule(0, 0, True), True, 0, 40).fit(model, sample, 0.002)
     assert fit.model.mixture.means[1, 0] == pytest.approx(0.85, abs=0.03)
+
+
+def test_the_smallest_grains_of_a_sharp_foam_are_no_further_material():
+    fine = noise(1, (160,) * 3, 4) > 0.84
+    scan = ndimage.gaussian_filter(20 + 140.0 * fine, 1).reshape(40, 4, 40, 4, 40, 4).mean(axis=(1, 3, 5))
+    assert len(stage_one(scan).classes) == 2
