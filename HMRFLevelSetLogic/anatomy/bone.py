@@ -16,7 +16,8 @@ from .skeleton import find_skeleton
 from .surface import BonePosition
 
 BONE = Identity("bone", (0.95, 0.92, 0.8), terminology(TISSUE, "SCT^272673000^Bone"))
-_NOISE = 0.5  # of the position, in voxels up to 1 mm: mostly the cortex's own unevenness, which larger ones average
+_NOISE = 0.4  # of the position in 1 mm voxels: mostly the cortex's own unevenness, which larger ones average
+_FINEST = 0.5  # mm; in finer voxels the scanner's blur does the averaging
 _SURFACE = {"curvature_reach": 0.7, "iterations": 20}
 _OF_LEVEL_SET = ("length_weight", "keep_curvature", "curvature_reach", "iterations", "tolerance")
 
@@ -39,7 +40,7 @@ def bone_layer(label: int, patient: Patient, subject: Subject, settings: Setting
         label,
         position,
         solid,
-        _NOISE / max(patient.voxel.min(), 1),
+        _NOISE / max(patient.voxel.min(), _FINEST),
         settings=Settings().replace(**_SURFACE | given),
         starts_half_way=True,
     )

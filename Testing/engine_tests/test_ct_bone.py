@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from HMRFLevelSetLogic import InputError, Settings, segment
+from HMRFLevelSetLogic import InputError, Settings, segment, surface
+from HMRFLevelSetLogic.anatomy import bone as bone_anatomy
 from HMRFLevelSetLogic.anatomy import skeleton
 from HMRFLevelSetLogic.anatomy.cortex import largest_eigenvalues
 from HMRFLevelSetLogic.anatomy.patient import find_patient
@@ -202,3 +203,16 @@ def test_any_volume_gets_an_answer_or_a_refusal(shape, spacing, kind, preset):
         assert segment(scan, spacing, settings=Settings.preset(preset), threads=1).labels.shape == shape
     except InputError as error:
         assert "constant" in str(error) or "usable" in str(error)
+
+
+def test_fine_voxels_are_smoothed_as_far_in_millimetres(monkeypatch):
+    def ripple():
+        vertices = surface(segment(units, (0.5,) * 3, settings=Settings.preset("ct-bone"), threads=1), 1).vertices
+        return np.linalg.norm(vertices - vertices.mean(0), axis=1).std()
+
+    out = np.linalg.norm(np.mgrid[-45:46, -45:46, -45:46], axis=0) - 16
+    lumps = 10 * ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(out.shape), 2)
+    units = painted(out.shape, [("flesh", out - 24, 40), ("bone", out + lumps, 1000)], 15).units
+    fine = ripple()
+    monkeypatch.setattr(bone_anatomy, "_FINEST", 0.8)
+    assert fine < 0.9 * ripple()
