@@ -16,6 +16,7 @@ from .morphology import blurred, box_maximum
 
 F = np.float32
 _SPECK = 40.0  # mm³; a smaller piece cannot be printed
+_SPECK_CORE = 10.0  # what the rounding leaves of it. A smaller core breaks off the bone that it hangs on
 _PORE, _PORE_SHARE = 1.5, 0.58  # within this distance, a pore has more bone round it than this, and a joint has less
 _HOLE = 2.0  # a hole of about this radius, or of a voxel, lies on the crest of its wall once both are blurred so
 _WALL_SHARES = (0.1, 0.45)  # of the solid there: a thicker wall would show in the scan, so its holes are real
@@ -42,12 +43,16 @@ def printable(solid: np.ndarray, smooth: np.ndarray, spacing: np.ndarray) -> np.
             part = part | (around > _PORE_SHARE) | _holes(part, around, smooth[block.outer], spacing)
             filled[block.core] = part[block.inner]
             core[block.core] = _least_position(_share(part, spacing), spacing)[block.inner] > 0.5
-    solid_or_pores, filled = filled, core | filled & box_maximum(core, (1, 1, 1))
-    pieces = ndimage.label(filled)[0][filled]
+    core = _without_specks(core, _SPECK_CORE, spacing)
+    return filled & _without_specks(core | filled & box_maximum(core, (1, 1, 1)), _SPECK, spacing)
+
+
+def _without_specks(mask: np.ndarray, least: float, spacing: np.ndarray) -> np.ndarray:
+    pieces = ndimage.label(mask)[0][mask]
     # A piece in a thin slab is taken to go on beyond it.
-    voxel_volume = np.maximum(spacing, np.cbrt(_SPECK) / np.array(solid.shape)).prod()
-    filled[filled] = (np.bincount(pieces) * voxel_volume >= _SPECK)[pieces]
-    return filled & solid_or_pores
+    voxel_volume = np.maximum(spacing, np.cbrt(least) / np.array(mask.shape)).prod()
+    mask[mask] = (np.bincount(pieces) * voxel_volume >= least)[pieces]
+    return mask
 
 
 def _holes(solid: np.ndarray, around: np.ndarray, smooth: np.ndarray, spacing: np.ndarray) -> np.ndarray:

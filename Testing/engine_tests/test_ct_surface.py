@@ -78,3 +78,10 @@ def test_a_thin_wall_is_mended_only_where_the_scan_is_faintly_bright(wall, size)
 )
 def test_what_is_no_small_hole_in_a_thin_wall_stays_open(solid):
     assert not printable(solid, ONE, 90)[(X == 0) & (OUT < 2)].any()
+
+
+def test_a_bead_that_would_break_off_a_bone_goes():
+    bead = (X > 2) & (X < 5) & (np.abs(Y) < 2) & (np.abs(Z) < 2)
+    kept = printable((X <= 0) | (X < 3) & (Y == 0) & (Z == 0) | bead, 0.8 * ONE)
+    assert kept[X <= 0].all()
+    assert not kept[bead].any()
