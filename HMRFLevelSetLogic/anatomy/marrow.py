@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..voxels.grid import Region
-from .cortex import Limits, local_noise, local_peak, surface_level
+from .cortex import Limits, local_noise, local_peak, reach_of, surface_level
 from .joints import joint_depths
 from .morphology import along, blurred, close, dilate, erode, face_range, touching
 from .sites import Sites, least_cut
@@ -46,7 +46,7 @@ def solid_bones(
 ) -> np.ndarray:
     sites = Sites(smooth, spacing)
     levels = blurred(smooth[sites.at], _AVERAGING / sites.step)
-    low, high = face_range(levels, np.ceil(_EVEN_RADIUS / sites.step).astype(int))
+    low, high = face_range(levels, reach_of(sites.step, _EVEN_RADIUS))
     # Plaques make a hull round an artery too.
     blood = (low > limits.spongy) & (levels < limits.organs) & (high - low < _BLOOD_RANGE)
     blood = dilate(blood, 2 * _EVEN_RADIUS, sites.step)

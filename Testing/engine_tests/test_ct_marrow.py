@@ -23,13 +23,13 @@ def box(top, bottom, left, right):
     return (top <= Y) & (bottom >= Y) & (left <= X) & (right >= X)
 
 
-def solid(cortex, level, *layers, around=60, noise=0, crop=np.s_[:]):
+def solid(cortex, level, *layers, around=60, noise=0, crop=np.s_[:], size=1.0):
     levels = np.full(R.shape, around)
     for where, value in (*layers, (cortex, level)):
         levels = np.where(where, value, levels)
     cortex, levels = (np.tile(each[crop], (8, 1, 1)) for each in (cortex, levels))
     smooth = np.int16(np.maximum(levels, -150) + np.random.default_rng(0).normal(0, noise, levels.shape))
-    return solid_bones(cortex, smooth, levels < -400, np.ones(3), Limits(organs=200))[4]
+    return solid_bones(cortex, smooth, levels < -400, np.full(3, size), Limits(organs=200))[4]
 
 
 def test_a_faint_cortex_holds_its_marrow_through_gaps_but_a_curved_plate_has_none():
@@ -90,6 +90,7 @@ def test_fluid_in_a_sinus_is_no_marrow_but_marrow_near_zero_is():
 def test_a_canal_full_of_fluid_stays_open_where_marrow_would_be_filled():
     assert solid(ring(11, 0.2), FAINT, (R < 11, FAT))[R < 9].all()
     assert not solid(ring(11, 0.2), FAINT, (R < 11, 20))[R < 9].any()
+    assert not solid(ring(14, 0.2), FAINT, (R < 14, 20), size=0.7)[R < 10].any()
 
 
 SPONGY = 190 + 50 * np.sin(X / 3 + Y / 4)
