@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..voxels.blocks import bounds
 from ..voxels.grid import Region, Voxels
 
 _SLAB_VOXELS = 4_000_000
@@ -128,9 +129,10 @@ class Packed:
 
 def box_of(mask: np.ndarray, margin: Iterable[float] = (0, 0, 0)) -> Region:
     """The box round what is set, which must be something."""
-    found = [np.flatnonzero(mask.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+    found = bounds(mask)
+    assert found is not None
     return tuple(
-        slice(max(int(at[0] - room), 0), min(int(at[-1] + 1 + room), n))
+        slice(max(int(at.start - room), 0), min(int(at.stop + room), n))
         for at, room, n in zip(found, margin, mask.shape, strict=True)
     )
 

@@ -49,6 +49,6 @@ def left_lung(patient: Patient, lungs: np.ndarray, grid: Grid) -> np.ndarray:
     aside = z + y + x
     aside -= aside[large_parts(erode(patient.envelope | lungs, 2 * _SKIN, patient.step)) | lungs].mean()
     depth = nearness(~(lungs & (patient.cells < GAS)), 12, patient.step) // 10 + 1
-    region = dilate(lungs, 2, np.ones(3))
+    region = dilate(lungs, 2)
     left, right = (lungs & (side > _SURELY_ASIDE) for side in (aside, -aside))
     return np.where(touching(region, left | right), flood(depth * region, left, right), aside > 0)

@@ -134,7 +134,7 @@ def local_noise(smooth: np.ndarray, gas: np.ndarray, spacing: np.ndarray, places
     strides[axis] = reach_of(spacing)[axis]
     sample = tuple(slice(None, None, n) for n in strides)
     values = smooth[sample].astype(F)
-    plain = erode((np.abs(values) < -_FLOOR) & ~gas[sample], 1, np.ones(3))
+    plain = erode((np.abs(values) < -_FLOOR) & ~gas[sample])
     rounding = F(0.5)  # of whole numbers
     heights = np.log(np.abs(ndimage.correlate1d(values, [-0.5, 1, -0.5], axis)) + rounding) * plain
     window = np.round(_NOISE_WINDOW / (spacing * strides)).astype(int) | 1

@@ -85,14 +85,14 @@ def calibrate(scan: Voxels, spacing: Sequence[float]) -> tuple[Hounsfield, np.nd
         values = values[values != fill[0]]
     plain = units
     if not values.size:
-        pass
-    elif _is_dry(sample):
+        return _with_cells(units)
+    if _is_dry(sample):
         # Air takes the place of soft tissue, so that the surface lies half-way between it and the bone.
         air, gain = FREE_AIR - (MUSCLE - FREE_AIR) / _DRY_GAIN, np.full((1, 1, 1), _DRY_GAIN, np.float32)
         return _with_cells(
             replace(units, air=air, gain=gain, padding=MUSCLE + _DRY_GAIN * (_PADDING - FREE_AIR), dry=True)
         )
-    elif is_calibrated(values):
+    if is_calibrated(values):
         units = replace(units, floor=_window_end(values, values.min()), ceiling=_window_end(values, values.max()))
     elif is_calibrated(values - _STORED_OFFSET):
         units = replace(units, air=FREE_AIR + _STORED_OFFSET, gain=np.ones((1, 1, 1), np.float32))
@@ -131,7 +131,7 @@ def is_calibrated(values: np.ndarray) -> bool:
 def _is_dry(sample: np.ndarray) -> bool:
     """Whether a scan in Hounsfield units has much bone, no patches of flesh, and nothing even but air and bone."""
     solid, bone = np.sum(sample > GAS), np.sum(sample > _FLESH)
-    flesh = erode(np.abs(sample) < _FLESH, 1, np.ones(3)).sum()
+    flesh = erode(np.abs(sample) < _FLESH).sum()
     if 4 * bone < solid or 20 * flesh > solid or (levels := levels_of(without_fill(sample))) is None:
         return False
     return abs((levels.darkest if levels.tissue > _SATURATED else levels.tissue) - FREE_AIR) < 100
@@ -160,7 +160,7 @@ def _fill(sample: np.ndarray) -> tuple[float, np.ndarray] | None:
         return None
     if not (others := flat[~same & (sample > finite.min())]).size or others.mean() > 0.3:
         return None
-    return float(value), dilate(touching(same, same & flat & edge), 2, np.ones(3))
+    return float(value), dilate(touching(same, same & flat & edge), 2)
 
 
 def without_fill(sample: np.ndarray) -> np.ndarray:

@@ -16,7 +16,6 @@ from .coarse import box_of
 from .morphology import close, dilate, erode, grow, touching
 from .patient import Patient
 
-_ONE_VOXEL = (1, np.ones(3))
 _VESSELS = 6.0  # the radius of the largest that run inside a lung
 _GAS, _PLEURA = -450, -300  # Hounsfield units of a cell that is mostly gas, and of one that still holds some
 _SPONGY, _DENSE = -960, -900  # above free air with its noise; and above any gas in the stomach, with its scatter
@@ -50,7 +49,7 @@ class _Chest:
         self.millilitres = np.maximum(step, _THINNEST_SLAB / np.array(units.shape)).prod() / 1000
         self.gas = units < _GAS
         self.body, self.enclosed = patient.body[box], patient.envelope[box] & self.gas
-        self.inner = erode(self.gas, *_ONE_VOXEL)
+        self.inner = erode(self.gas)
         weight = ndimage.uniform_filter(self.inner.astype(np.float32), 3)
         total = ndimage.uniform_filter(np.where(self.inner, units, np.float32(0)), 3)
         self.spongy = self.inner & (total > _SPONGY * weight)
@@ -68,8 +67,8 @@ class _Chest:
             lungs[box] |= part & self._is_base(box, part)
         if not lungs.any():
             return Lungs(lungs, lungs)
-        free_air = dilate(self.inner & ~self.spongy & ~lungs, *_ONE_VOXEL)
-        lungs = grow(dilate(lungs, *_ONE_VOXEL), (self.units < _PLEURA) & ~free_air, _EDGE, self.step)
+        free_air = dilate(self.inner & ~self.spongy & ~lungs)
+        lungs = grow(dilate(lungs), (self.units < _PLEURA) & ~free_air, _EDGE, self.step)
         margin = dilate(lungs, 7, self.step) & ~free_air & (self.enclosed | ~self.gas)
         filled = np.zeros_like(lungs)
         for box, part in self._parts(lungs & (self.units < _PLEURA), 1):  # one by one, or closing would join the two
@@ -95,7 +94,7 @@ class _Chest:
         if np.mean(self.enclosed[box][part]) > 0.5:
             return True
         # Cut open by a narrow field of view. Unlike a cushion, it has the body on all its other sides.
-        wall = dilate(part, 2, np.ones(3)) & ~dilate(part, *_ONE_VOXEL) & np.isfinite(self.units[box])
+        wall = dilate(part, 2) & ~dilate(part) & np.isfinite(self.units[box])
         solid, body = np.sum(self.units[box][wall] > -600), np.sum(self.body[box][wall])
         return bool(solid > 0.75 * wall.sum() and body > 0.4 * wall.sum())
 

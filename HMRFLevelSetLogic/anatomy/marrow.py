@@ -56,7 +56,7 @@ def solid_bones(
     over_half = smooth > surface_level(peak)
     wall = cortex | over_half & (peak > 0) & (smooth > int(limits.faint))
     hull = close(sites.near(cortex), _HULL, sites.step) & ~blood
-    bright = erode(smooth > int(limits.spongy), 1, np.ones(3))  # all round, as noise and the blur of an edge are not
+    bright = erode(smooth > int(limits.spongy))  # all round, as noise and the blur of an edge are not
     bone = wall | sites.around(hull) & over_half & bright
 
     solid, air = bone[sites.at], gas[sites.at]

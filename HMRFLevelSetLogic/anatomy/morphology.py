@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
+_IN_VOXELS = np.ones(3)
 _BALL = 120  # the squared radius in 8-bit steps; twice this still fits
 
 
@@ -28,8 +29,8 @@ def nearness(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray
     return squared
 
 
-def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
-    """Dilates by a ball."""
+def dilate(mask: np.ndarray, radius: float = 1, spacing: np.ndarray = _IN_VOXELS) -> np.ndarray:
+    """Dilates by a ball. Without a spacing, the radius is in voxels."""
     return nearness(mask, radius, spacing) <= _BALL
 
 
@@ -67,7 +68,7 @@ def blurred(values: np.ndarray, deviations: Iterable[float]) -> np.ndarray:
     return values
 
 
-def erode(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
+def erode(mask: np.ndarray, radius: float = 1, spacing: np.ndarray = _IN_VOXELS) -> np.ndarray:
     return ~dilate(~mask, radius, spacing)
 
 

@@ -38,8 +38,7 @@ class Patient:
     @cached_property
     def zones(self) -> Expanded:
         """`OUTSIDE`, `AT_SKIN` or `UNDER_SKIN`. The skin is somewhere in the two cells of the middle zone."""
-        one = np.ones(3)
-        reach, deep = box_maximum(self.envelope, (1, 1, 1)), erode(self.envelope | np.isnan(self.cells), 1, one)
+        reach, deep = box_maximum(self.envelope, (1, 1, 1)), erode(self.envelope | np.isnan(self.cells))
         return self.expanded(reach.astype(np.uint8) + (deep & self.envelope))
 
     def expanded(self, cells: np.ndarray) -> Expanded:
@@ -66,7 +65,7 @@ def find_patient(scan: Voxels, spacing: Sequence[float]) -> Patient:
 def _living(core: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """The part with the most soft tissue, and those like it that hold fat or bone: limbs, but no rail or water bag."""
     parts, count = ndimage.label(core)
-    flesh = erode(np.abs(cells) < _SOFT, 1, np.ones(3))
+    flesh = erode(np.abs(cells) < _SOFT)
     size, soft, varied = (
         np.bincount(parts[core & chosen], minlength=count + 1)
         for chosen in (core, flesh, (cells < -40) | (cells > 200))

@@ -49,7 +49,6 @@ class Layer:
     position: Voxels  # the scan, scaled to 0 at the local level outside and 1 at that inside
     start: Voxels  # true inside
     noise: float  # of `position`; it sets the smoothing
-    blur: tuple[float, ...] = (0.0, 0.0, 0.0)  # to undo: standard deviations in voxels, along z, y and x
     settings: Settings = Settings()  # of the level set
     starts_half_way: bool = False  # `start` then only says where to look, and may be rough
 

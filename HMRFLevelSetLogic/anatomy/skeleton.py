@@ -50,7 +50,7 @@ def find_skeleton(patient: Patient, sensitivity: float, runner: Runner, axial: i
         axial,
     )
     solid = Packed(search.units.shape)
-    hints = dilate(patient.body & (patient.cells > limits.faint), 2, np.ones(3))
+    hints = dilate(patient.body & (patient.cells > limits.faint), 2)
     tiles = list(search.tiles(box_of(hints), patient.step)) if hints.any() else []
     at_once = tiles_at_once(math.prod(patient.units.shape))
     for first in range(0, len(tiles), at_once):

@@ -84,11 +84,11 @@ def _bone_in_flesh(sample: np.ndarray) -> bool:
         return False
     relative = levels.relative(values)
     body, flesh, bone = relative > 0.5, np.abs(relative - 1) < 0.2, relative > _BONE
-    inner = erode(body, 2, one := np.ones(3))
+    inner = erode(body, 2)
     if not 0.015 * inner.sum() < np.sum(bone & inner) < 0.5 * inner.sum():
         return False
     low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
-    skin, around = body & ~erode(body, 1, one), dilate(body, 4, one) & ~dilate(body, 2, one)
+    skin, around = body & ~erode(body), dilate(body, 4) & ~dilate(body, 2)
     # A part with inserts lies whole in the scan. A patient goes on beyond it, or is a head with a skull nearly as wide.
     skull, head = (max(extent(box_of(each))) for each in (large_parts(bone), body))
     return bool(
@@ -114,11 +114,11 @@ def _is_part_of_a_face(sample: np.ndarray) -> bool:
         return False
     relative, cells = ndimage.uniform_filter(levels.relative(sample.astype(float)).clip(0), 2), np.full(3, 3)
     relative /= interpolated(shading(block_means(relative, cells, thinned=True)), cells, whole(sample.shape))
-    inner, bone = erode(relative > 0.5, 2, one := np.ones(3)), relative > _BONE
+    inner, bone = erode(relative > 0.5, 2), relative > _BONE
     if not 0.03 * inner.sum() < np.sum(bone & inner) < 0.5 * inner.sum():
         return False
     low, high = np.quantile(relative[bone & inner], (0.25, 0.9))
-    flesh = inner & ~dilate(bone, 1, one)
+    flesh = inner & ~dilate(bone)
     even = np.sum(np.abs(relative[flesh] - 1) < 0.1) > 2 / 3 * flesh.sum()
     return bool(_is_cut(inner) and even and low < 1.7 and high - low > 0.3)
 
@@ -135,7 +135,7 @@ def _is_part_in_air(scaled: np.ndarray) -> bool:
     material = smooth > air + 0.25 * (top - air)
     if not material.any() or np.mean(np.abs(faces - air) < 0.15 * (top - air)) < 0.7:
         return False
-    inner = smooth[erode(material, 2, np.ones(3))]
+    inner = smooth[erode(material, 2)]
     if inner.size < 0.15 * material.sum():
         return True
     counts = np.histogram(inner, 16, (air, air + 1.2 * (top - air)))[0]

@@ -65,7 +65,7 @@ def _drawn(layer: Layer, grid: Grid, mask: Voxels | None, block: Block) -> _Draw
         shift=(0.0,),
         scale=(1.0,),
     )
-    blur = tuple(sd**2 for sd, spacing in zip(layer.blur, scan.spacing, strict=True) if math.isfinite(spacing))
+    blur = tuple(0.0 for spacing in scan.spacing if math.isfinite(spacing))  # none is undone
     recipe = make_recipe(layer.settings, chosen_method(layer.settings, True), "none", False, layer.noise, blur)
     model, same = Model(Mixture.at(np.array([[0], [1]])), None), np.arange(256, dtype=np.uint8)
     problem = Problem(scan, recipe, model, layer.noise, blur, same, same)

@@ -90,7 +90,7 @@ def test_fluid_in_a_sinus_is_no_marrow_but_marrow_near_zero_is():
 def test_a_canal_full_of_fluid_stays_open_where_marrow_would_be_filled():
     assert solid(ring(11, 0.2), FAINT, (R < 11, FAT))[R < 9].all()
     assert not solid(ring(11, 0.2), FAINT, (R < 11, 20))[R < 9].any()
-    assert not solid(ring(14, 0.2), FAINT, (R < 14, 20), size=0.7)[R < 10].any()
+    assert not solid(ring(12, 0.2), FAINT, (R < 12, 20), size=0.7)[R < 9].any()
 
 
 SPONGY = 190 + 50 * np.sin(X / 3 + Y / 4)

@@ -10,7 +10,7 @@ from HMRFLevelSetLogic.anatomy.record import Anatomy, Component, Guidance, Layer
 
 SHELLS = phantoms.shells(size=32, blur=0.5)
 BALL = phantoms.scanned((32,) * 3, [phantoms.ball((15.2, 20.4, 21.3), 6.3)], (0, 1), blur=0.5)
-LAYER = Layer(4, BALL.scan, np.roll(BALL.truth == 2, 1, axis=1), noise=0.02, blur=(0.5,) * 3)
+LAYER = Layer(4, BALL.scan, np.roll(BALL.truth == 2, 1, axis=1), noise=0.02)
 
 
 def guided(monkeypatch, **guidance):
