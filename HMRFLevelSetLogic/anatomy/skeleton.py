@@ -22,14 +22,14 @@ from .patient import AT_SKIN, UNDER_SKIN, Patient
 from .streaks import METAL, STREAK_LENGTH, without_streaks
 from .surface import printable
 
-TILE_VOXELS = 8_000_000
+TILE_VOXELS = 3_000_000  # and no more, since each thread keeps the memory of the largest tile that it has had
 _OVERLAP = 16.0  # mm that a tile sees of its neighbours: the radius of a vertebra
 _FINEST = 1.0  # mm; voxels of half this size or less are binned, for the search alone
 
 
 def tiles_at_once(voxels: int) -> int:
-    """However many cores there are. A tile takes over 20 bytes for each of its voxels, so this is 6 for the scan's."""
-    return max(2, voxels // (4 * TILE_VOXELS))
+    """Whatever the cores. A tile and its overlap take 40 bytes for each voxel, so this is 4 for the scan's."""
+    return max(2, voxels // (10 * TILE_VOXELS))
 
 
 def find_skeleton(patient: Patient, sensitivity: float, runner: Runner, axial: int = 0) -> Expanded:
