@@ -258,6 +258,6 @@ def test_a_small_peak_is_not_drawn_into_the_tail_of_a_large_one():
 
 
 def test_the_smallest_grains_of_a_sharp_foam_are_no_further_material():
-    fine = noise(1, (160,) * 3, 4) > 0.84
+    fine = noise(1, (160,) * 3, 5) > 0.84
     scan = ndimage.gaussian_filter(20 + 140.0 * fine, 1).reshape(40, 4, 40, 4, 40, 4).mean(axis=(1, 3, 5))
     assert len(stage_one(scan).classes) == 2
