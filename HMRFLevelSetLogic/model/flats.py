@@ -29,7 +29,8 @@ def flatness(sample: Sample, contrast: float) -> np.ndarray:
 
 def plateaus(sample: Sample, ripple: np.ndarray | float) -> np.ndarray:
     """1 on a plateau, which varies by little more than noise and `ripple`. A crest's height depends on its wall."""
-    return _biweight(sample.structure.sum(axis=0), 2 * _NOISY * sample.usual_structure + np.square(ripple) + 1e-12)
+    noise = sample.usual_structure * sample.loudness
+    return _biweight(sample.structure.sum(axis=0), 2 * _NOISY * noise + np.square(ripple) + 1e-12)
 
 
 def _biweight(squares: np.ndarray, limit: np.ndarray | float) -> np.ndarray:

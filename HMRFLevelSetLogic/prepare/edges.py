@@ -46,7 +46,7 @@ def find_edges(scan: Scan, box: Region, sample: Sample, runner: Runner) -> Edges
     """Follows the gradient both ways from points that are steeper than noise."""
     slopes = np.linalg.norm(sample.gradient[0], axis=0)
     # Where most of what is not blank is an edge, as in a drawing, the usual slope is an edge's own.
-    steep = slopes > min(_STEEP * sample.usual_slope, slopes.max() / 2)
+    steep = slopes > np.minimum(_STEEP * sample.usual_slope * np.sqrt(sample.loudness), slopes.max() / 2)
     points, weights = sample.drawn(steep * np.sign(sample.weights), _RAYS)  # alike, so that rare materials keep theirs
     weights *= sample.weights[points]
     if not len(points):

@@ -19,6 +19,7 @@ _CHUNK = 16384  # patches whose working arrays fit the cache
 _SHAPE = 3  # deviations by which a voxel must leave its patch's mean before that is shape, and not noise
 THICK = 1.9  # slices this much thicker than the finest spacing show different things
 _CHOICE_STREAM = 4
+_LEVELS, _FEWEST = 8, 100  # the noise is measured in so many parts of the range, each of at least so many points
 _TAIL, _TAIL_DEVIATIONS = np.array([0.001, 0.01]), 0.55  # Gaussian noise has 0.76 between these quantiles; less is safe
 _CUT = 0.02  # the weight of a patch that the mask cuts
 
@@ -112,6 +113,24 @@ class Sample:
     @cached_property
     def usual_structure(self) -> float:
         return min(self._lower_quartile(self.structure.sum(axis=0)), len(self.structure) * self.most_noise**2)
+
+    @cached_property
+    def loudness(self) -> np.ndarray:
+        """The noise's variance at each point's level, over the usual one. In counts, it rises with the signal.
+
+        Noise raises a patch's roughness as much as its structure. What raises the structure more is an edge.
+        """
+        measures = self.roughness.sum(axis=0)[: self.even], self.structure.sum(axis=0)[: self.even]
+        usual, places = [self._lower_quartile(measures[0]), self.usual_structure], self.level[0] * _LEVELS
+        bins = np.clip(places[: self.even], 0, _LEVELS - 1).astype(int)
+        if not all(usual) or not len(known := np.flatnonzero(np.bincount(bins) > _FEWEST)):
+            return np.ones(len(self), np.float32)
+        quartiles = np.array([[np.quantile(each[bins == k], 0.25) for each in measures] for k in known])
+        rough, smooth = (quartiles / usual).T
+        ratios = np.maximum(rough * np.minimum(rough / (smooth + 1e-30), 1) ** 2, 1)
+        # Between the darkest level and the brightest, sharp edges pass for noise.
+        ratios = np.minimum(ratios, np.interp(known, known[[0, -1]], ratios[[0, -1]]))
+        return np.interp(places, known + 0.5, ratios).astype(np.float32)
 
     def _lower_quartile(self, measure: np.ndarray) -> float:
         """A clipped or masked background is left out."""

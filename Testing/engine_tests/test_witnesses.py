@@ -140,3 +140,12 @@ def test_two_thin_materials_are_never_moved_onto_one_level():
     materials = materials_of(part((0, 100, 200), noise=0.01).scan)
     materials.levels, materials.flats.unblurred = np.array([0, 0.9, 1.9]), lambda levels: levels[[0, 2, 1]]
     assert np.diff(materials.mixture(3).means[:, 0]).min() > 0.05
+
+
+@pytest.mark.parametrize("bright", [3, 15])
+def test_the_noise_is_known_at_each_level_and_is_no_edge(bright):
+    found = surveyed(100 * (X > 25) + np.where(X > 25, bright, 3) * noise(1))
+    x, loudness = found.sample.voxels[2], found.sample.loudness
+    assert np.median(loudness[x < 24]) == pytest.approx(1, abs=0.2)
+    assert 0.5 < np.median(loudness[x > 27]) / (bright / 3) ** 2 < 1.2
+    assert found.edges.areas.sum() == pytest.approx(X[..., 0].size, rel=0.25)
