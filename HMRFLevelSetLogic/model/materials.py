@@ -41,7 +41,7 @@ class Materials:
     @cached_property
     def levels(self) -> np.ndarray:
         """Of every material that the first channel shows, rising."""
-        levels = self._without_rings(self.flats.peaks)
+        levels = self.flats.peaks
         if len(levels) == 1 and self.flats.flat_shares(levels)[0] < _ALL_EDGE and len(self._edges.areas):
             return np.array([median(ends, self._edges.areas) for ends in self._edges.ends])
         while len(levels) < MAX_CLASSES:
@@ -54,13 +54,6 @@ class Materials:
                 break
             levels = np.sort([*levels, found[0]])
         return levels
-
-    def _without_rings(self, peaks: np.ndarray) -> np.ndarray:
-        """Rings and streaks make peaks just above the air's. Unlike a faint material, they have no interior."""
-        near = peaks - peaks[0] < FOUND[1] * self.flats.spreads(peaks)[0]
-        rings = near & ~self._with_interior(Mixture.at(peaks[:, None]))
-        rings[[0, -1]] = False
-        return peaks[~rings]
 
     def _only_blur(self, level: float, others: np.ndarray) -> bool:
         return bool(self.flats.only_blur(np.sort([*others, level]))[np.searchsorted(others, level)])
@@ -99,14 +92,10 @@ class Materials:
             return split
         return more, np.append(solid, False)
 
-    def _with_interior(self, mixture: Mixture) -> np.ndarray:
-        levels, flats = mixture.means[:, 0], self.flats
-        thick = np.abs(flats.unblurred(levels) - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2)
-        return thick & (flats.flat_shares(levels) > _LEAST_FLAT)
-
     def _with_widths(self, mixture: Mixture, solid: np.ndarray) -> Mixture:
         means, levels, flats = mixture.means.copy(), mixture.means[:, 0], self.flats
-        solid = solid & self._with_interior(mixture)
+        thick = np.abs(flats.unblurred(levels) - levels) < _THIN * np.maximum(mixture.gaps, flats.contrast / 2)
+        solid = solid & thick & (flats.flat_shares(levels) > _LEAST_FLAT)
         # A rod bends along two axes, and is restored too far. Its own voxels say how far it can be.
         (lowest, highest), room = flats.extent(levels), np.diff(levels) * _MOST_SHIFT
         restored = np.clip(flats.restored(levels), [lowest, *levels[1:] - room], [*levels[:-1] + room, highest])

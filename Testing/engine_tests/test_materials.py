@@ -100,13 +100,6 @@ def test_air_is_joined_to_its_wide_fringes_and_not_to_the_fibres_that_it_never_t
     assert worst_dice(stage_one(scan, classes=2).labels, 1 + (depth > 0.7)) > 0.95
 
 
-def test_a_peak_that_rings_make_beside_the_airs_takes_no_class():
-    _, y, x = np.indices(SHAPE)
-    rings = 14 * np.random.default_rng(0).standard_normal(40)[np.hypot(y - 19.5, x - 19.5).astype(int)]
-    small = scanned(SHAPE, [ball(CENTRE, 11)], (20, 160), noise=0.003)
-    assert worst_dice(stage_one(small.scan + rings).labels, small.truth) > 0.95
-
-
 def test_a_small_dense_inclusion_gets_a_class():
     inclusion = part((20, 120, 220), radius=2.5, noise=0.01)
     assert worst_dice(stage_one(inclusion.scan).labels, inclusion.truth) > 0.75
