@@ -15,7 +15,7 @@ FLAT = 0.08  # the slope, over the contrast, at which a point stops counting. It
 _NOISY = 2.5  # times the usual slope: half of Gaussian noise's weight stays
 # Blur σ lowers a wall that is 2σ thick by about this times σ² times its Laplacian, and so by this share of its crest.
 _LOWERED, _LOST = 0.5, 0.33
-_UNRESOLVED = 0.25  # of its height: a crest that blur has lowered by more shows no level of its own
+_UNRESOLVED = 0.2  # of its height: a crest that blur has lowered by more shows no level of its own
 _SD_PER_QUARTILE = 3.14  # of a Gaussian's distances from its mean; more than half may be of a missing material
 _POINTS_FOR_A_MEDIAN = 12_000
 _NEARLY_ALL, _BEYOND = 0.97, 1.5  # of a material's voxels, and how many times as far out as those its level may lie
@@ -117,11 +117,12 @@ class Flats:
 
     def only_blur(self, levels: np.ndarray) -> np.ndarray:
         """Which levels are mostly thin walls of the next brighter one and narrow gaps of the next darker."""
-        leaves = np.zeros(len(levels), bool)
+        leaves, spreads = np.zeros(len(levels), bool), self.spreads(self.peaks)
         for k, own in self._members(levels).items():
             crests, sharpened = self._crests[own], self._sharpened[own]
             towards, beneath = (_beside(levels, k, up) for up in (sharpened > crests, sharpened <= crests))
-            unresolved = np.isfinite(towards) & (np.abs(sharpened - crests) > _UNRESOLVED * np.abs(crests - beneath))
+            shifts = np.abs(sharpened - crests) - spreads[nearest(self.peaks, levels[k])]  # beyond what noise gives
+            unresolved = np.isfinite(towards) & (shifts > _UNRESOLVED * np.abs(crests - beneath))
             leaves[k] = np.average(unresolved | (nearest(levels, sharpened) != k), weights=self.weights[own]) > 0.5
         return leaves
 
