@@ -24,7 +24,7 @@ _METAL = 3000.0
 _OVER_BONE = 2.8  # where air is 0 and soft tissue 1, which is 1900 Hounsfield units
 _SATURATED = 600.0  # what is taken to lie above a window that ends lower: cortical bone
 _FLESH = 200  # either side of water, with noise
-_DRY_BONE, _DRY_FLESH = 0.25, 0.05  # of what is not gas, a dry specimen has this much bone, and less even flesh
+_LEAST_BONE, _MOST_FLESH = 0.25, 0.05  # of what is not gas, a dry specimen has this much bone, and less even flesh
 _AIR_ERROR = 100  # by which a calibrated scanner may misplace air
 _DRY_GAIN = 0.5  # cortex lies twice as far above air as above soft tissue
 _CELL, _MOST_CELLS = 3.2, 3_000_000  # mm
@@ -134,7 +134,7 @@ def _is_dry(sample: np.ndarray) -> bool:
     """Whether a scan in Hounsfield units has much bone, no patches of flesh, and nothing even but air and bone."""
     solid, bone = np.sum(sample > GAS), np.sum(sample > _FLESH)
     flesh = erode(np.abs(sample) < _FLESH).sum()
-    if bone < _DRY_BONE * solid or flesh > _DRY_FLESH * solid or (levels := levels_of(without_fill(sample))) is None:
+    if bone < _LEAST_BONE * solid or flesh > _MOST_FLESH * solid or (levels := levels_of(without_fill(sample))) is None:
         return False
     return abs((levels.darkest if levels.tissue > _SATURATED else levels.tissue) - FREE_AIR) < _AIR_ERROR
 

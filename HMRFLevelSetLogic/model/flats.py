@@ -74,6 +74,7 @@ class Flats:
         peaks = Density(values[0], sample.trust, weights, sample.weights, middle, self.contrast).peaks()
         reach = ((peaks - peaks[:, None]) * (self.unblurred(peaks)[:, None] - peaks) > 0).any(axis=1)
         self.peaks = peaks[~reach | reach.all()]
+        self._peak_spreads = self.spreads(self.peaks)
 
     def _members(self, levels: np.ndarray) -> dict[int, np.ndarray]:
         """Some of the points at each level that has any."""
@@ -89,6 +90,10 @@ class Flats:
             spread = _SD_PER_QUARTILE * quantile(np.abs(self.values[0, own] - levels[k]), self.weights[own], 0.25)
             spreads[k] = np.sqrt(spread**2 + median(self._white[own], self.weights[own]))
         return np.maximum(spreads, self.contrast / RESOLUTION)
+
+    def spread_near(self, values: np.ndarray) -> np.ndarray:
+        """That of the nearest peak."""
+        return self._peak_spreads[nearest(self.peaks, values)]
 
     def unblurred(self, levels: np.ndarray) -> np.ndarray:
         """Where each level would lie without the blur, if its walls were thin."""
@@ -117,11 +122,11 @@ class Flats:
 
     def only_blur(self, levels: np.ndarray) -> np.ndarray:
         """Which levels are mostly thin walls of the next brighter one and narrow gaps of the next darker."""
-        leaves, spreads = np.zeros(len(levels), bool), self.spreads(self.peaks)
+        leaves = np.zeros(len(levels), bool)
         for k, own in self._members(levels).items():
             crests, sharpened = self._crests[own], self._sharpened[own]
             towards, beneath = (_beside(levels, k, up) for up in (sharpened > crests, sharpened <= crests))
-            shifts = np.abs(sharpened - crests) - spreads[nearest(self.peaks, levels[k])]  # beyond what noise gives
+            shifts = np.abs(sharpened - crests) - self.spread_near(levels[k])  # beyond what noise gives
             unresolved = np.isfinite(towards) & (shifts > _UNRESOLVED * np.abs(crests - beneath))
             leaves[k] = np.average(unresolved | (nearest(levels, sharpened) != k), weights=self.weights[own]) > 0.5
         return leaves

@@ -21,7 +21,7 @@ class Steps:
 
     def __init__(self, edges: Edges, raw_heights: np.ndarray, flats: Flats) -> None:
         heights = np.minimum(edges.heights, raw_heights)  # where the gain is low, correcting it raises the noise too
-        strong = heights > _STRONG * flats.spreads(flats.peaks)[nearest(flats.peaks, edges.ends)].min(axis=0)
+        strong = heights > _STRONG * flats.spread_near(edges.ends).min(axis=0)
         self._flats, self._ends, self._heights = flats, edges.ends[:, strong], heights[strong]
         self._flanks = self._ends + _FLANK * (self._ends[::-1] - self._ends)
         # An edge counts by its height, up to the typical one, so that a little metal does not outweigh all else.

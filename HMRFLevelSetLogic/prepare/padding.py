@@ -102,9 +102,8 @@ def _abrupt(patches: np.ndarray, value: float) -> bool:
     first, next_in = (
         np.abs(each.astype(float) - value) for each in (patches[len(patches) // 2, point], patches[::-1][side, point])
     )
-    finest = np.diff(np.unique(patches[:, scattered(patches.shape[1], _SOME)]).astype(float)).min(
-        initial=np.inf
-    )  # such a step is only rounding
+    levels = np.unique(patches[:, scattered(patches.shape[1], _SOME)])
+    finest = np.diff(levels.astype(float)).min(initial=np.inf)  # such a step is only rounding
     return len(point) > 0 and np.median(first / next_in) > _ABRUPT and np.median(first) > finest
 
 
